@@ -1,0 +1,45 @@
+"""tailtwin: simulate microsecond-scale microservices, and find the policy with the best tail."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tailtwin import freshness
+
+freshness.check()
+
+# Names load on first use, which keeps `tailtwin --help` quick.
+_HOMES = {
+    "tailtwin.explore.comparison": ["Comparison", "compare"],
+    "tailtwin.model.application": ["Function", "Option", "RequestKind", "Service", "Step", "Workers"],
+    "tailtwin.model.context": ["CallFailed", "Context"],
+    "tailtwin.model.errors": ["InputError", "PolicyError"],
+    "tailtwin.model.load": ["Burst", "Load", "Stage"],
+    "tailtwin.model.reading": ["load_scenario"],
+    "tailtwin.model.result": ["Result", "load_result"],
+    "tailtwin.model.scenario": ["Group", "Scenario"],
+    "tailtwin.model.units": ["nanoseconds"],
+    "tailtwin.sim.simulation": ["Simulation", "simulate"],
+    "tailtwin.traces.importing": ["import_traces"],
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
+
+if TYPE_CHECKING:
+    from tailtwin.explore.comparison import Comparison as Comparison
+    from tailtwin.explore.comparison import compare as compare
+    from tailtwin.model.reading import load_scenario as load_scenario
+    from tailtwin.sim.simulation import Simulation as Simulation
+    from tailtwin.sim.simulation import simulate as simulate
+    from tailtwin.traces.importing import import_traces as import_traces
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("tailtwin.model.result").version()
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'tailtwin' has no attribute {name!r}")
+    return getattr(import_module(_HOME_OF[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

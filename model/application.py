@@ -1,0 +1,135 @@
+"""An application: functions, the steps that they take, and the services that group them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from tailtwin.model.distributions import cumulative_shares
+from tailtwin.model.errors import InputError
+from tailtwin.model.schema import Counts, Duration, Probability, Sizes, Table, Times, Weight
+
+MAX_WORKERS = 10_000_000
+STEP_KINDS = ("work", "wait", "call", "parallel", "choice", "repeat", "join")
+
+WorkerCount = Annotated[int, Meta(ge=1, le=MAX_WORKERS)]
+
+
+class Workers(Table, frozen=True):
+    """The bounds of a pool on each node. It starts at `min`; with no `max` it has no cap."""
+
+    min: Annotated[int, Meta(ge=0, le=MAX_WORKERS)] = 1
+    max: WorkerCount = MAX_WORKERS
+
+    def __post_init__(self) -> None:
+        if self.min > self.max:
+            raise InputError(f"min ({self.min}) is above max ({self.max})")
+
+
+class Option(Table):
+    """One way of a `choice`: a call, some steps, or nothing at all."""
+
+    weight: Weight = 1
+    call: str | None = None
+    steps: list[Step] = []
+
+    def __post_init__(self) -> None:
+        if self.call is not None and self.steps:
+            raise InputError("an option has a call or steps, not both")
+
+    @property
+    def body(self) -> list[Step]:
+        return self.steps if self.call is None else [Step(call=self.call)]
+
+
+class Step(Table):
+    """One thing that a function does. Exactly one of `STEP_KINDS` is set."""
+
+    work: Times | None = None
+    wait: Times | None = None
+    call: str | None = None
+    parallel: list[str | list[Step]] | None = None
+    choice: list[Option] | None = None
+    repeat: Counts | None = None
+    join: str | None = None
+
+    chance: Probability = 1
+    detach: bool = False  # of a call: nobody waits for it
+    gateway: bool = False  # of a call: it goes through the gateway
+    steps: list[Step] = []  # of a repeat or a join
+    together: bool = False  # of a repeat: its rounds run in parallel
+    count: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None  # of a join: the arrival that passes
+
+    def __post_init__(self) -> None:
+        given = [kind for kind in STEP_KINDS if getattr(self, kind) is not None]
+        if len(given) != 1:
+            found = " and ".join(given) or "none"
+            raise InputError(f"a step is exactly one of {', '.join(STEP_KINDS)}; this has {found}")
+        for key, kinds in _BELONGS_TO.items():
+            if getattr(self, key) and given[0] not in kinds:
+                raise InputError(f"{key} belongs to a {' or a '.join(kinds)}, not to a {given[0]}")
+        if given[0] in _BELONGS_TO["steps"] and not self.steps:
+            raise InputError(f"a {given[0]} needs steps")
+        if self.join is not None and self.count is None:
+            raise InputError("a join needs a count: how many arrivals it takes")
+        if self.choice is not None:
+            cumulative_shares([option.weight for option in self.choice])
+
+    @property
+    def bodies(self) -> list[list[Step]]:
+        """The lists of steps inside this one: its branches, its options or its own `steps`."""
+        if self.parallel is not None:
+            return [[Step(call=branch)] if isinstance(branch, str) else branch for branch in self.parallel]
+        if self.choice is not None:
+            return [option.body for option in self.choice]
+        return [self.steps] if self.steps else []
+
+
+_BELONGS_TO = {
+    "detach": ["call"],
+    "gateway": ["call"],
+    "steps": ["repeat", "join"],
+    "together": ["repeat"],
+    "count": ["join"],
+}
+
+
+class Function(Table):
+    steps: list[Step] | None = None
+    handler: Any = None  # "file.py:name", "module:name" or, from Python, the function itself
+    service: str | None = None
+    workers: WorkerCount | Workers | None = None
+    scale: Annotated[float, Meta(ge=0, le=1e9)] = 1
+    input_size: Sizes = "0B"
+    output_size: Sizes = "0B"
+    timeout: Duration | None = None
+    retries: Annotated[int, Meta(ge=0, le=100)] = 0
+    backoff: Duration = "0s"
+    error_rate: Probability = 0
+
+    def __post_init__(self) -> None:
+        if (self.steps is None) == (self.handler is None):
+            raise InputError("a function has either steps or a handler")
+        if not (self.handler is None or isinstance(self.handler, str) or callable(self.handler)):
+            raise InputError('a handler is written as "file.py:name" or "module:name"')
+
+
+class Service(Table):
+    """Functions that name the same service share its pool of workers."""
+
+    workers: WorkerCount | Workers | None = None
+
+
+class RequestKind(Table):
+    """A request that is several external calls at once. It ends when all have."""
+
+    calls: Annotated[list[str], Meta(min_length=1)]
+
+
+def every_step(steps: list[Step] | None) -> Iterator[Step]:
+    for step in steps or []:
+        yield step
+        for body in step.bodies:
+            yield from every_step(body)

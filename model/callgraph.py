@@ -1,0 +1,126 @@
+"""The call graph: whether recursion ends, and what one request asks of each function on average."""
+
+from collections.abc import Iterator
+
+import networkx as nx
+
+from tailtwin.model.application import Function, Step
+from tailtwin.model.distributions import counts, times
+from tailtwin.model.errors import InputError
+
+MAX_CALLS_PER_REQUEST = 1_000_000
+MAX_CYCLE_FUNCTIONS = 2_000
+
+
+def _rounds(step: Step) -> list[float]:
+    """How often each of a step's bodies runs, on average, when the step does."""
+    if step.choice is not None:
+        total = sum(option.weight for option in step.choice)
+        return [option.weight / total for option in step.choice]
+    if step.repeat is not None:
+        return [counts(step.repeat).mean]
+    return [1 / (step.count or 1)] * len(step.bodies)
+
+
+def _leaves(steps: list[Step], often: float = 1) -> Iterator[tuple[Step, float]]:
+    """Every work, wait and call, with how often it runs on average."""
+    for step in steps:
+        if not step.bodies:
+            yield step, often * step.chance
+        for body, rounds in zip(step.bodies, _rounds(step), strict=True):
+            yield from _leaves(body, often * step.chance * rounds)
+
+
+class CallGraph:
+    """Means over many requests, with no overheads, queueing or failures. Handlers count as doing nothing.
+
+    `digraph` has `calls` on each edge: how many one call of the caller makes.
+    """
+
+    def __init__(self, functions: dict[str, Function], mix: list[tuple[list[str], float]]) -> None:
+        self._functions = functions
+        self.digraph = nx.DiGraph()
+        self.digraph.add_nodes_from(functions)
+        self.work_ns: dict[str, float] = {}  # of one call, its callees left out
+        for name, function in functions.items():
+            leaves = list(_leaves(function.steps or []))
+            work_ns = sum(often * times(step.work).mean for step, often in leaves if step.work is not None)
+            self.work_ns[name] = function.scale * work_ns
+            callees: dict[str, float] = {}
+            for step, often in leaves:
+                if step.call is not None and often:
+                    callees[step.call] = callees.get(step.call, 0) + often
+            self.digraph.add_edges_from((name, callee, {"calls": calls}) for callee, calls in callees.items())
+
+        condensed = nx.condensation(self.digraph)
+        position = {name: index for index, name in enumerate(functions)}
+        # Sorted, as the order of a set would change the rounding from one process to the next.
+        cycles = [
+            sorted(condensed.nodes[index]["members"], key=position.get)
+            for index in nx.topological_sort(condensed)
+        ]
+
+        self.visits = dict.fromkeys(functions, 0.0)  # calls of each function per request
+        for calls, share in mix:
+            for name in calls:
+                self.visits[name] += share
+        for members in cycles:
+            self._count_visits(members)
+        self.calls_per_request = sum(self.visits.values())
+        if not self.calls_per_request <= MAX_CALLS_PER_REQUEST:
+            raise InputError(
+                f"functions: a request makes {self.calls_per_request:.3g} calls on average; "
+                f"the limit is {MAX_CALLS_PER_REQUEST:,}"
+            )
+
+        self.holding_ns = dict.fromkeys(functions, 0.0)  # a lower bound on how long a call keeps its worker
+        for members in reversed(cycles):
+            for name in members:
+                own_ns = self._latency_ns(functions[name].steps or [], functions[name].scale)
+                self.holding_ns[name] = max(own_ns, self.work_ns[name])
+        self.latency_ns = sum(share * max(self.holding_ns[name] for name in calls) for calls, share in mix)
+
+    def _count_visits(self, members: list[str]) -> None:
+        """Settle the visits of functions that call each other, then pass them on to their other callees."""
+        if len(members) > 1 or self.digraph.has_edge(members[0], members[0]):
+            self._settle_recursion(members)
+        within = set(members)
+        for caller, callee, calls in self.digraph.out_edges(members, data="calls"):
+            if callee not in within:
+                self.visits[callee] += self.visits[caller] * calls
+
+    def _settle_recursion(self, members: list[str]) -> None:
+        import numpy as np  # Most applications have no recursion, and start sooner without it.
+
+        if len(members) > MAX_CYCLE_FUNCTIONS:
+            raise InputError(f"functions: over {MAX_CYCLE_FUNCTIONS:,} of them call each other in a cycle")
+        calls = nx.to_numpy_array(self.digraph, members, weight="calls")
+        # Each generation of calls must be smaller than the last.
+        if np.abs(np.linalg.eigvals(calls)).max() > 1 - 1e-9:
+            cycle = [caller for caller, _ in nx.find_cycle(self.digraph.subgraph(members), members[0])]
+            raise InputError(
+                f"functions.{cycle[0]}: the recursion {' -> '.join([*cycle, cycle[0]])} never ends; "
+                "give one of its calls a chance below 1"
+            )
+        visits = np.linalg.solve(np.eye(len(members)) - calls.T, [self.visits[name] for name in members])
+        self.visits.update(zip(members, visits.tolist(), strict=True))
+
+    def _latency_ns(self, steps: list[Step], scale: float) -> float:
+        total_ns = 0.0
+        for step in steps:
+            inner_ns = [self._latency_ns(body, scale) for body in step.bodies]
+            own = step.work if step.work is not None else step.wait
+            if own is not None:
+                step_ns = scale * times(own).mean
+            elif step.call is not None:
+                step_ns = 0 if step.detach else self.holding_ns[step.call]
+            elif step.parallel is not None:
+                step_ns = max(inner_ns, default=0)
+            elif step.together:
+                step_ns = inner_ns[0] * min(1, _rounds(step)[0])
+            else:
+                step_ns = sum(
+                    rounds * body_ns for rounds, body_ns in zip(_rounds(step), inner_ns, strict=True)
+                )
+            total_ns += step.chance * step_ns
+        return total_ns

@@ -1,0 +1,160 @@
+"""A scenario made whole: presets filled in, names checked, and every function given a pool and nodes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tailtwin.model.application import Workers, every_step
+from tailtwin.model.callgraph import CallGraph
+from tailtwin.model.distributions import cumulative_shares
+from tailtwin.model.errors import InputError, inside, unknown
+from tailtwin.model.platform import resolve_platform
+from tailtwin.model.runtime import MAX_NODES, PRESET_POLICIES, Runtime, resolve_runtime
+from tailtwin.model.scenario import Group, Scenario
+from tailtwin.model.units import nanoseconds
+
+MAX_THREADS = 5_000_000
+GATEWAY_KEYS = ("gateway", "gateway_threads", "gateway_cap")
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    name: str
+    runtime: Runtime
+    pools: dict[str, Workers]  # by service
+    policies: dict[str, Any]  # by kind
+
+
+class Deployment:
+    """Building one is the check that a scenario holds together."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        if not scenario.functions:
+            raise InputError("functions: a scenario needs at least one, such as [functions.front]")
+        self.scenario = scenario
+        self.warmup_ns = nanoseconds(scenario.warmup)
+        self.duration_ns = nanoseconds(scenario.duration)
+        if self.duration_ns == 0:
+            raise InputError("duration: must be above 0")
+        self.runtime = resolve_runtime(scenario.runtime)
+        self.platform = resolve_platform(scenario.platform)
+        self.service_of = {name: function.service or name for name, function in scenario.functions.items()}
+        self._check_functions()
+        bounds = self._pool_bounds()
+        self.groups = [self._group(*named, bounds) for named in (scenario.groups or {"": Group()}).items()]
+        self._check_groups()
+        self.balancer = self._policy("balancer", Group(), self.runtime)
+        self.mix = self._mix()
+        self.graph = CallGraph(
+            scenario.functions, [(self.calls_of(kind), share) for kind, share in self.mix.items()]
+        )
+
+    def calls_of(self, kind: str) -> list[str]:
+        """The external calls that make up a kind of request."""
+        return self.scenario.requests[kind].calls if kind in self.scenario.requests else [kind]
+
+    def _check_functions(self) -> None:
+        functions = self.scenario.functions
+        join_counts: dict[str, int | None] = {}
+        for name, function in functions.items():
+            with inside(f"functions.{name}"):
+                if function.timeout is not None and nanoseconds(function.timeout) == 0:
+                    raise InputError("timeout must be above 0; leave it out for none")
+                for step in every_step(function.steps):
+                    if step.call is not None and step.call not in functions:
+                        raise unknown("function", step.call, functions)
+                    if step.join is not None and join_counts.setdefault(step.join, step.count) != step.count:
+                        raise InputError(f"the join {step.join!r} has another count elsewhere")
+        for name, kind in self.scenario.requests.items():
+            with inside(f"requests.{name}"):
+                if name in functions:
+                    raise InputError("a function has the same name")
+                for callee in kind.calls:
+                    if callee not in functions:
+                        raise unknown("function", callee, functions)
+
+    def _pool_bounds(self) -> dict[str, Workers | None]:
+        bounds: dict[str, Workers | None] = dict.fromkeys(self.service_of.values())
+        for name, service in self.scenario.services.items():
+            if name not in bounds:
+                raise InputError(f"services: {unknown('service', name, bounds)}")
+            bounds[name] = None if service.workers is None else _as_bounds(service.workers)
+        for name, function in self.scenario.functions.items():
+            if function.workers is not None:
+                owner = self.service_of[name]
+                if bounds[owner] not in (None, _as_bounds(function.workers)):
+                    raise InputError(
+                        f"functions.{name}.workers: its service has other bounds; "
+                        f"give them once, as services.{owner}.workers"
+                    )
+                bounds[owner] = _as_bounds(function.workers)
+        return bounds
+
+    def _group(self, name: str, group: Group, bounds: dict[str, Workers | None]) -> NodeGroup:
+        for key in GATEWAY_KEYS:
+            if key in group.runtime:
+                raise InputError(f"groups.{name}.runtime.{key}: there is one gateway; set runtime.{key}")
+        if group.policies.balancer is not None:
+            raise InputError(f"groups.{name}.policies.balancer: there is one gateway; set policies.balancer")
+        sizes = {key: size for key, size in (("nodes", group.nodes), ("cores", group.cores)) if size}
+        runtime = resolve_runtime(self.scenario.runtime | group.runtime | sizes, f"groups.{name}.runtime")
+        pools = {}
+        for service in bounds if group.services is None else group.services:
+            if service not in bounds:
+                raise InputError(f"groups.{name}.services: {unknown('service', service, bounds)}")
+            pools[service] = bounds[service] or _as_bounds(runtime.workers)
+        policies = {kind: self._policy(kind, group, runtime) for kind in ("concurrency", "ordering")}
+        return NodeGroup(name, runtime, pools, policies)
+
+    def _policy(self, kind: str, group: Group, runtime: Runtime) -> Any:
+        chosen = PRESET_POLICIES[runtime.preset][kind]
+        for given in (getattr(self.scenario.policies, kind), getattr(group.policies, kind)):
+            if isinstance(given, dict) and "use" not in given:
+                # Parameters alone go to the policy that is chosen already.
+                chosen = (chosen if isinstance(chosen, dict) else {"use": chosen}) | given
+            elif given is not None:
+                chosen = given
+        return chosen
+
+    def _check_groups(self) -> None:
+        hosted = {service for group in self.groups for service in group.pools}
+        for service in self.service_of.values():
+            if service not in hosted:
+                raise InputError(f"groups: none of them has the service {service!r}")
+        if sum(group.runtime.nodes for group in self.groups) > MAX_NODES:
+            raise InputError(f"groups: their nodes are over the limit of {MAX_NODES:,}")
+        threads = sum(
+            group.runtime.nodes * max(1, min(pool.min, group.runtime.cores) if shared else pool.min)
+            for group in self.groups
+            for shared in [group.runtime.threads == "event-loop"]
+            for pool in group.pools.values()
+        )
+        if threads > MAX_THREADS:
+            raise InputError(f"the nodes would start with {threads:,} threads; the limit is {MAX_THREADS:,}")
+
+    def _mix(self) -> dict[str, float]:
+        """Each kind of request that arrives, with its share."""
+        scenario = self.scenario
+        weights = scenario.load.mix
+        with inside("load.mix"):
+            if not weights:
+                steps = [
+                    step for function in scenario.functions.values() for step in every_step(function.steps)
+                ]
+                called = {step.call for step in steps} if len(scenario.functions) > 1 else set()
+                entries = list(scenario.requests) or [
+                    name for name in scenario.functions if name not in called
+                ]
+                if len(entries) != 1:
+                    example = (entries or list(scenario.functions))[0]
+                    raise InputError(f"say which requests arrive, such as mix = {{ {example} = 1 }}")
+                weights = {entries[0]: 1}
+            for kind in weights:
+                if kind not in scenario.functions and kind not in scenario.requests:
+                    raise unknown("function or request", kind, [*scenario.functions, *scenario.requests])
+            cumulative_shares(list(weights.values()))
+        total = sum(weights.values())
+        return {kind: weight / total for kind, weight in weights.items() if weight}
+
+
+def _as_bounds(workers: int | Workers) -> Workers:
+    return Workers(workers, workers) if isinstance(workers, int) else workers

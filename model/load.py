@@ -1,0 +1,78 @@
+"""The load: which requests arrive, and when."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from tailtwin.model import units
+from tailtwin.model.columns import read_times_ns
+from tailtwin.model.errors import InputError
+from tailtwin.model.schema import Duration, Rate, Table, Times, Weight
+
+DEFAULT_RATE = "50%"
+
+
+class Burst(Table, frozen=True):
+    """Bursts take `share` of the time, last `length` on average, and run `factor` times the calm rate."""
+
+    factor: Annotated[float, Meta(ge=1, le=1e6)] = 5
+    length: Duration = "10ms"
+    share: Annotated[float, Meta(gt=0, lt=1)] = 0.1
+
+    def __post_init__(self) -> None:
+        if units.nanoseconds(self.length) < units.US:
+            raise InputError("length must be at least 1us")
+
+
+class Stage(Table):
+    """One step of a stepped load."""
+
+    rate: Rate
+    duration: Duration
+
+
+class Load(Table):
+    arrivals: Literal["poisson", "constant", "bursty", "closed", "stepped", "recorded"] = "poisson"
+    rate: Rate | None = None
+    mix: dict[str, Weight] = {}
+    burst: Burst = Burst()
+    clients: Annotated[int, Meta(ge=1, le=10_000_000)] | None = None
+    think: Times = "0s"
+    steps: list[Stage] = []
+    times: list[Duration] = []
+    file: str | None = None
+    max_backlog: Annotated[int, Meta(ge=1, le=10_000_000)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.arrivals == "closed" and self.clients is None:
+            raise InputError("a closed loop needs clients")
+        if self.arrivals == "stepped" and not self.steps:
+            raise InputError('a stepped load needs steps, such as [{ rate = 1000, duration = "2s" }]')
+        if self.arrivals == "recorded" and bool(self.times) == bool(self.file):
+            raise InputError("recorded arrivals need either times or a file")
+        for key, readers in _READ_BY.items():
+            if getattr(self, key) and self.arrivals not in readers:
+                raise InputError(
+                    f'{key} has no effect on "{self.arrivals}" arrivals; remove it, or set arrivals'
+                )
+
+    @property
+    def rates(self) -> list[units.Rate]:
+        """Every rate that the load is given: one, one for each step, or none."""
+        if self.arrivals in _READ_BY["rate"]:
+            return [units.rate(DEFAULT_RATE if self.rate is None else self.rate)]
+        return [units.rate(stage.rate) for stage in self.steps]
+
+    def recorded_ns(self) -> list[int]:
+        """The recorded arrivals in order, counted from the start of the run."""
+        return sorted(read_times_ns(Path(self.file)) if self.file else map(units.nanoseconds, self.times))
+
+
+_READ_BY = {
+    "rate": ["poisson", "constant", "bursty"],
+    "clients": ["closed"],
+    "steps": ["stepped"],
+    "times": ["recorded"],
+    "file": ["recorded"],
+}

@@ -1,0 +1,160 @@
+"""A platform: what the hardware and the operating system charge for each mechanism.
+
+Every cost defaults to nothing, which is the `ideal` platform. `docs/model.md` explains each one.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from tailtwin.model.errors import InputError, inside, unknown
+from tailtwin.model.files import read_toml
+from tailtwin.model.schema import Duration, Probability, Size, Table, Times, convert
+from tailtwin.model.tables import merged
+from tailtwin.model.units import nanoseconds
+
+DEFAULT_PRESET = "published"
+MAX_WAKE_POINTS = 16
+
+PerSecond = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class Channel(Table, frozen=True):
+    """CPU time at the two ends of one message."""
+
+    send: Duration = "0s"
+    receive: Duration = "0s"
+    per_kb: Duration = "0s"  # at each end, for a payload that does not fit in the message
+    overflow: Duration = "0s"  # at each end, to set up the buffer for such a payload
+    inline: Size = "960B"  # what fits: a message is 1 KB, with a header of 64 bytes
+    doorbell: Duration = "0s"  # at each end, only if the receiver sleeps
+
+
+class Platform(Table, kw_only=True):
+    """A `[platform]` table with its preset and its file filled in."""
+
+    preset: str = DEFAULT_PRESET
+
+    # Sharing a core. With no slice the runnable threads share the cores exactly, as a fluid.
+    slice: Duration = "0s"
+    tick: Duration = "0s"
+    context_switch: Duration = "0s"
+    hyperthreads: bool = False
+    hyperthread_speed: Annotated[float, Meta(gt=0, le=1)] = 0.625
+    cache_hot: Duration = "0s"
+    pull_chance: Probability = 1
+    balance_interval: Duration = "0s"
+
+    # Waking a thread.
+    wake_send: Duration = "0s"
+    wake_interrupt: Duration = "0s"
+    wake_fast: Duration = "0s"
+    wake_slow: Annotated[list[tuple[Duration, Duration]], Meta(max_length=MAX_WAKE_POINTS)] = []
+    halt_poll_min: Duration = "0s"
+    halt_poll_max: Duration = "0s"
+
+    # Noise.
+    interrupts_per_second: PerSecond = 0
+    interrupt: Duration = "0s"
+    stalls_per_second: PerSecond = 0
+    stall: Times = "0s"
+
+    # Messages.
+    pipe: Channel = Channel()
+    ring: Channel = Channel()
+    tcp: Channel = Channel()
+    mailbox: Channel = Channel()
+    epoll: Duration = "0s"
+    sleep: Duration = "0s"
+    timer_overshoot: Times = "0s"
+    network: Times = "0s"
+    network_per_kb: Duration = "0s"
+
+    # The runtime's own code.
+    gateway: Duration = "0s"
+    dispatch: Duration = "0s"
+    worker: Duration = "0s"
+    worker_start: Times = "0s"
+
+    def __post_init__(self) -> None:
+        if nanoseconds(self.slice) == 0:
+            for key in _NEED_SLICES:
+                value = getattr(self, key)
+                if nanoseconds(value) if isinstance(value, str) else value:
+                    raise InputError(f'{key} needs time slices: also set slice, to "1.4ms" for instance')
+        elif nanoseconds(self.slice) < 100:
+            raise InputError("slice must be 0, or at least 100ns")
+        if self.interrupts_per_second * nanoseconds(self.interrupt) > 5e8:
+            raise InputError("interrupts would take over half of every core")
+
+
+_NEED_SLICES = (
+    "tick",
+    "context_switch",
+    "hyperthreads",
+    "cache_hot",
+    "wake_send",
+    "wake_interrupt",
+    "wake_fast",
+    "wake_slow",
+    "interrupts_per_second",
+    "stalls_per_second",
+)
+
+# The source of each figure is in docs/model.md.
+PRESETS: dict[str, dict[str, Any]] = {
+    "ideal": {},
+    "published": {
+        "slice": "1.4ms",
+        "tick": "4ms",
+        "context_switch": "2us",
+        "cache_hot": "500us",
+        "pull_chance": 0.65,
+        "balance_interval": "14ms",
+        "wake_send": "3.5us",
+        "wake_interrupt": "3us",
+        "wake_fast": "5us",
+        "wake_slow": [["300us", "14us"], ["1ms", "17us"], ["5ms", "23us"], ["15ms", "48us"]],
+        "halt_poll_min": "10us",
+        "halt_poll_max": "200us",
+        "interrupts_per_second": 1270,
+        "interrupt": "7us",
+        "pipe": {"send": "1.7us", "receive": "1.7us", "overflow": "15us", "per_kb": "100ns"},
+        "ring": {"send": "100ns", "receive": "100ns", "per_kb": "100ns", "doorbell": "750ns"},
+        "tcp": {"send": "6.5us", "receive": "6.5us", "per_kb": "250ns"},
+        "mailbox": {"send": "100ns", "receive": "100ns", "doorbell": "750ns"},
+        "epoll": "750ns",
+        "sleep": "2us",
+        "network": "lognormal(mean=53.5us, sd=10.6us)",
+        "network_per_kb": "819ns",
+        "gateway": "1us",
+        "dispatch": "500ns",
+        "worker": "500ns",
+        "worker_start": "800us",
+    },
+}
+
+
+def without_file(given: dict[str, Any]) -> dict[str, Any]:
+    """A `[platform]` table with the keys of its file written out."""
+    own = {key: value for key, value in given.items() if key != "file"}
+    if "file" not in given:
+        return own
+    with inside(f"platform.file: {given['file']}"):
+        stored = read_toml(Path(str(given["file"])))
+        stored = stored.get("platform", stored)
+        _with_preset(stored, "")
+    return merged(stored, own)
+
+
+def _with_preset(given: dict[str, Any], key: str) -> Platform:
+    preset = given.get("preset", DEFAULT_PRESET)
+    with inside(f"{key}.preset".lstrip(".")):
+        if not isinstance(preset, str) or preset not in PRESETS:
+            raise unknown("preset", preset, PRESETS)
+    return convert(merged(PRESETS[preset], given), Platform, key)
+
+
+def resolve_platform(given: dict[str, Any]) -> Platform:
+    return _with_preset(without_file(given), "platform")

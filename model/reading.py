@@ -1,0 +1,121 @@
+"""From a file, a name, a dict or a `Scenario`, and some overrides, to a checked scenario."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tailtwin.model.deployment import Deployment
+from tailtwin.model.errors import InputError, inside, unknown
+from tailtwin.model.files import read_toml
+from tailtwin.model.result import read_result
+from tailtwin.model.scenario import Scenario
+from tailtwin.model.schema import convert, plain
+from tailtwin.model.tables import key_parts, merged, set_key
+
+SHIPPED = Path(__file__).with_name("scenarios")
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
+Settings = Mapping[str, Any]
+
+
+def load_scenario(source: Source, set: Settings | None = None) -> Scenario:
+    """Read and check a scenario. `set` maps dotted keys to values, as `--set` does."""
+    return deploy(source, set).scenario
+
+
+def deploy(source: Source, settings: Settings | None = None) -> Deployment:
+    with inside(name_of(source)):
+        if isinstance(source, Scenario | Mapping):
+            folder = Path.cwd()
+            tables = _with_application(
+                plain(source if isinstance(source, Scenario) else dict(source)), folder
+            )
+        else:
+            path = _find(source)
+            folder = path.parent
+            stored = read_result(path).scenario if path.suffix.lower() == ".json" else read_toml(path)
+            tables = _with_application(plain(stored), folder)
+        for key, value in (settings or {}).items():
+            with inside(key):
+                _override(tables, key_parts(key), plain(value))
+        _anchor_paths(tables, [Path.cwd(), folder])
+        return Deployment(convert(_with_application(tables, Path.cwd()), Scenario))
+
+
+def name_of(source: Source) -> str:
+    """What to call a scenario in a message; nothing, unless it came from a file."""
+    return "" if isinstance(source, Scenario | Mapping) else os.fspath(source)
+
+
+def _find(source: str | os.PathLike[str]) -> Path:
+    path = Path(source)
+    if os.path.isfile(path) or path.suffix or path.name != os.fspath(source):  # noqa: PTH113 (never raises)
+        return path.absolute()
+    shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.toml"))}
+    if path.name not in shipped:
+        raise InputError(
+            f"there is no such file, and it is an {unknown('shipped scenario', path.name, shipped)}"
+        )
+    return shipped[path.name]
+
+
+def _with_application(tables: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Lay the scenario over the file that its `application` names."""
+    _anchor_paths(tables, [folder])
+    if "application" not in tables:
+        return tables
+    name = str(tables.pop("application"))
+    with inside(f"application: {name}"):
+        path = _find(folder / name if Path(name).suffix else name)
+        application = plain(read_toml(path))
+        if "application" in application:
+            raise InputError("names an application in its turn")
+    _anchor_paths(application, [path.parent])
+    # A load or a policy is replaced whole: the keys of one make no sense in another.
+    if isinstance(load := application.get("load"), dict) and isinstance(own := tables.get("load"), dict):
+        if "arrivals" in own:
+            application["load"] = load = {key: load[key] for key in load.keys() & {"mix"}}
+        if "mix" in own:
+            load.pop("mix", None)
+    if "policies" in tables:
+        application.pop("policies", None)
+    return merged(application, tables)
+
+
+def _override(tables: dict[str, Any], parts: list[str], value: Any) -> None:
+    if parts[0] == "platform" and parts[1:] in (["preset"], ["file"]):
+        # These two say where the figures come from, so each replaces the other.
+        for key in ("preset", "file"):
+            set_key(tables, ["platform", key], None)
+    if parts == ["load", "arrivals"] and value in ("closed", "stepped", "recorded"):
+        set_key(tables, ["load", "rate"], None)
+    set_key(tables, parts, value)
+
+
+def _anchor_paths(tables: dict[str, Any], folders: list[Path]) -> None:
+    """Make every file that the scenario names absolute, in the first of `folders` that has it."""
+
+    def tables_in(parent: Any) -> list[dict[str, Any]]:
+        return (
+            [table for table in parent.values() if isinstance(table, dict)]
+            if isinstance(parent, dict)
+            else []
+        )
+
+    def anchor(table: Any, key: str, is_code: bool) -> None:
+        if isinstance(table, dict) and isinstance(written := table.get(key), str):
+            file, colon, name = written.rpartition(":") if is_code else (written, "", "")
+            if not is_code or file.endswith(".py"):
+                places = [os.path.normpath(folder / file) for folder in folders]
+                table[key] = next(filter(os.path.exists, places), places[0]) + colon + name
+
+    for table in (tables.get("load"), tables.get("platform")):
+        anchor(table, "file", is_code=False)
+    for function in tables_in(tables.get("functions")):
+        anchor(function, "handler", is_code=True)
+    for owner in (tables, *tables_in(tables.get("groups"))):
+        if isinstance(policies := owner.get("policies"), dict):
+            for kind, policy in policies.items():
+                anchor(policies, kind, is_code=True)
+                anchor(policy, "use", is_code=True)

@@ -1,0 +1,134 @@
+"""A run's result, which has the same shape in both worlds."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from tailtwin.model.errors import InputError, inside
+from tailtwin.model.files import read_text, write_whole
+
+FORMAT = 1
+
+
+@cache
+def version() -> str:
+    from importlib import metadata
+
+    return metadata.version("tailtwin")
+
+
+class Record(msgspec.Struct):
+    """Reads as `record.key` or, like its JSON, as `record["key"]`."""
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self.__struct_fields__:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.to_builtins(self)
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self).decode(), indent=2)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_whole(path, f"{self.to_json()}\n".encode())
+
+
+class Latency(Record):
+    """In microseconds, over what completed. Each is `None` if nothing did."""
+
+    mean: float | None = None
+    p50: float | None = None
+    p90: float | None = None
+    p99: float | None = None
+    p999: float | None = None
+    max: float | None = None
+
+
+class Requests(Record):
+    """The requests that were due after the warm-up. The last four add up to the first."""
+
+    offered: int
+    completed: int
+    failed: int
+    shed: int
+    unfinished: int
+
+    @property
+    def lost_share(self) -> float:
+        return 1 - self.completed / self.offered if self.offered else 0.0
+
+
+class Calls(Record):
+    """An external call is one that passes through the gateway."""
+
+    external: int
+    internal: int
+
+
+class FunctionResult(Record):
+    """Every attempt counts as a call. Latency runs from the engine's receipt to the completion."""
+
+    calls: int
+    failed: int
+    timed_out: int
+    shed: int
+    latency_us: Latency
+
+
+class KindResult(Record):
+    completed: int
+    latency_us: Latency
+
+
+class Cpu(Record):
+    """Of the worker nodes, after the warm-up."""
+
+    cores: int
+    busy_cores: float
+    us_per_request: float | None
+
+
+class Result(Record, kw_only=True):
+    source: Literal["simulated", "measured"]
+    saturated: bool
+    throughput_rps: float
+    requests: Requests
+    calls: Calls
+    latency_us: Latency
+    functions: dict[str, FunctionResult]
+    request_kinds: dict[str, KindResult]
+    cpu: Cpu
+    duration_s: float  # shorter than the scenario's if the run was cut short as saturated
+    rate_rps: float | None  # the rate that was asked for, if the load has a single one
+    capacity_rps: float | None  # what a rate in per cent was taken of
+    deadlock: list[str] | None  # services that wait for each other's workers, the first repeated last
+    errors: dict[str, str]  # the first traceback of each handler that raised
+    seed: int
+    scenario: dict[str, Any]
+    version: str
+    format: int = FORMAT
+
+
+class _Stamp(msgspec.Struct):
+    format: int
+
+
+def read_result(path: Path) -> Result:
+    try:
+        text = read_text(path)
+        if msgspec.json.decode(text, type=_Stamp).format > FORMAT:
+            raise InputError("was written by a later release of tailtwin")
+        return msgspec.json.decode(text, type=Result)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"is not a saved result: {error}") from None
+
+
+def load_result(path: str | os.PathLike[str]) -> Result:
+    """Read a saved result. Nothing that it names is run."""
+    with inside(path):
+        return read_result(Path(path))

@@ -1,0 +1,57 @@
+"""A runtime is a choice along a few axes. The named runtimes are presets of them."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from tailtwin.model.application import WorkerCount, Workers
+from tailtwin.model.errors import InputError, inside, unknown
+from tailtwin.model.schema import Duration, Table, convert
+
+MAX_CORES = 1024
+MAX_NODES = 10_000
+DEFAULT_PRESET = "tailtwin"
+
+Cores = Annotated[int, Meta(ge=1, le=MAX_CORES)]
+Nodes = Annotated[int, Meta(ge=1, le=MAX_NODES)]
+
+
+class Runtime(Table, kw_only=True):
+    """A `[runtime]` table with its preset filled in."""
+
+    preset: str
+    nodes: Nodes = 1
+    cores: Cores = 8
+    workers: WorkerCount | Workers = Workers()  # for the pools that give no bounds of their own
+    threads: Literal["per-worker", "event-loop"]
+    channel: Literal["pipe", "ring", "tcp"]
+    internal_calls: Literal["local", "gateway"] = "local"
+    waiting: Literal["block", "poll", "spin"]
+    spin: Duration = "50us"
+    io_threads: Cores = 1
+    pin: bool = False
+    gateway: Literal["remote", "local", "embedded"]
+    gateway_threads: Cores = 2
+    gateway_cap: Annotated[int, Meta(ge=0, le=MAX_NODES * 1000)] = 0  # calls in flight per node; 0 is no cap
+
+    def __post_init__(self) -> None:
+        if self.pin and self.cores <= self.io_threads:
+            raise InputError("pin gives each I/O thread a core of its own, so cores must be above io_threads")
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "nightcore": {"threads": "per-worker", "channel": "pipe", "waiting": "block", "gateway": "remote"},
+    "tailtwin": {"threads": "event-loop", "channel": "ring", "waiting": "spin", "gateway": "embedded"},
+}
+PRESET_POLICIES = {
+    "nightcore": {"balancer": "random", "concurrency": "nightcore", "ordering": "fifo"},
+    "tailtwin": {"balancer": "least-loaded", "concurrency": "unlimited", "ordering": "fifo"},
+}
+
+
+def resolve_runtime(given: dict[str, Any], key: str = "runtime") -> Runtime:
+    preset = given.get("preset", DEFAULT_PRESET)
+    with inside(f"{key}.preset"):
+        if not isinstance(preset, str) or preset not in PRESETS:
+            raise unknown("preset", preset, PRESETS)
+    return convert({"preset": preset} | PRESETS[preset] | given, Runtime, key)

@@ -1,0 +1,44 @@
+"""A scenario: everything that one run needs, in either world."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, field
+
+from tailtwin.model.application import Function, RequestKind, Service
+from tailtwin.model.load import Load
+from tailtwin.model.runtime import Cores, Nodes
+from tailtwin.model.schema import Duration, Table
+
+
+class Policies(Table):
+    """Each is a name, a table with `use` and parameters or, from Python, a policy or its class."""
+
+    balancer: Any = None
+    concurrency: Any = None
+    ordering: Any = None
+
+
+class Group(Table):
+    """Nodes that are alike. What a group leaves out comes from the scenario's own tables."""
+
+    nodes: Nodes | None = None
+    cores: Cores | None = None
+    services: list[str] | None = None  # all of them, by default
+    runtime: dict[str, Any] = {}
+    policies: Policies = field(default_factory=Policies)
+
+
+class Scenario(Table, kw_only=True):
+    """As it was written: `runtime` and `platform` hold only what differs from their presets."""
+
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 1
+    duration: Duration = "10s"
+    warmup: Duration = "1s"
+    functions: dict[str, Function] = {}
+    services: dict[str, Service] = {}
+    requests: dict[str, RequestKind] = {}
+    load: Load = field(default_factory=Load)
+    runtime: dict[str, Any] = {}
+    groups: dict[str, Group] = {}
+    platform: dict[str, Any] = {}
+    policies: Policies = field(default_factory=Policies)

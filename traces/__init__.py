@@ -1,0 +1,1 @@
+"""Trace formats, and the way from spans to a fitted application."""
