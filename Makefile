@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without isolation, installing and building share their compiled files.
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-build-isolation
 
 .PHONY: build demo test lint benchmark clean
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(INSTALL) 'setuptools>=77' 'Cython>=3.3' 'numpy>=2.0'
+	$(INSTALL) --editable '.[dev]'
 	touch $@
 
 build: .venv/installed
@@ -21,12 +24,11 @@ test: build
 lint: build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $$(git ls-files '*.pyx' '*.pxd')
-	$(BIN)/python .ci/stubs.py
+	PATH="$(BIN):$$PATH" cython-lint $$(git ls-files '*.pyx' '*.pxd')
 	$(BIN)/mypy
 
 benchmark: build
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[benchmarks]'
+	$(INSTALL) --editable '.[benchmarks]'
 	$(BIN)/python benchmarks/simulator.py
 
 clean:

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import runpy
+import sys
 from pathlib import Path
 
 import numpy
@@ -44,13 +45,15 @@ def extension(source: Path) -> Extension:
         library_dirs=[str(Path(numpy.__file__).parent / "random/lib")],
         libraries=["npyrandom", "m"],
         # Fused multiply-adds would make a seed's result depend on the processor.
-        extra_compile_args=["-O2", "-g0", "-ffp-contract=off", "-fno-math-errno"],
+        extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"],
     )
 
 
 class Build(build_ext):
     def run(self) -> None:
         self.parallel = os.cpu_count()
+        if self.inplace:  # An editable install would otherwise start afresh in a temporary folder.
+            self.build_lib = f"build/inplace-{sys.implementation.cache_tag}"
         super().run()
         if self.inplace:
             built = {Path(self.get_ext_fullpath(module.name)).resolve() for module in self.extensions}
@@ -77,6 +80,7 @@ setup(
         for module in cythonize(
             [extension(path) for path in sources if path.with_suffix(".pxd").exists() == declared],
             build_dir="build/c",
+            quiet=True,
             include_path=[str(TREE)],
             compiler_directives=DIRECTIVES | {"annotation_typing": not declared},
             nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,

@@ -17,7 +17,7 @@ STEP_KINDS = ("work", "wait", "call", "parallel", "choice", "repeat", "join")
 WorkerCount = Annotated[int, Meta(ge=1, le=MAX_WORKERS)]
 
 
-class Workers(Table, frozen=True):
+class Workers(Table, frozen=True):  # type: ignore[misc]
     """The bounds of a pool on each node. It starts at `min`; with no `max` it has no cap."""
 
     min: Annotated[int, Meta(ge=0, le=MAX_WORKERS)] = 1

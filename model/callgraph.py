@@ -9,6 +9,7 @@ from tailtwin.model.distributions import counts, times
 from tailtwin.model.errors import InputError
 
 MAX_CALLS_PER_REQUEST = 1_000_000
+MAX_STEPS_PER_REQUEST = 10_000_000
 MAX_CYCLE_FUNCTIONS = 2_000
 
 
@@ -22,13 +23,17 @@ def _rounds(step: Step) -> list[float]:
     return [1 / (step.count or 1)] * len(step.bodies)
 
 
-def _leaves(steps: list[Step], often: float = 1) -> Iterator[tuple[Step, float]]:
-    """Every work, wait and call, with how often it runs on average."""
+def _taken(steps: list[Step], often: float = 1) -> Iterator[tuple[Step, float]]:
+    """Every step, with how often it runs on average."""
     for step in steps:
-        if not step.bodies:
-            yield step, often * step.chance
+        yield step, often * step.chance
         for body, rounds in zip(step.bodies, _rounds(step), strict=True):
-            yield from _leaves(body, often * step.chance * rounds)
+            yield from _taken(body, often * step.chance * rounds)
+
+
+def _check_size(what: str, count: float, limit: int) -> None:
+    if not count <= limit:
+        raise InputError(f"functions: a request takes {count:.3g} {what} on average; the limit is {limit:,}")
 
 
 class CallGraph:
@@ -42,12 +47,14 @@ class CallGraph:
         self.digraph = nx.DiGraph()
         self.digraph.add_nodes_from(functions)
         self.work_ns: dict[str, float] = {}  # of one call, its callees left out
+        steps_of: dict[str, float] = {}
         for name, function in functions.items():
-            leaves = list(_leaves(function.steps or []))
-            work_ns = sum(often * times(step.work).mean for step, often in leaves if step.work is not None)
+            taken = list(_taken(function.steps or []))
+            work_ns = sum(often * times(step.work).mean for step, often in taken if step.work is not None)
+            steps_of[name] = sum(often for _, often in taken)
             self.work_ns[name] = function.scale * work_ns
             callees: dict[str, float] = {}
-            for step, often in leaves:
+            for step, often in taken:
                 if step.call is not None and often:
                     callees[step.call] = callees.get(step.call, 0) + often
             self.digraph.add_edges_from((name, callee, {"calls": calls}) for callee, calls in callees.items())
@@ -56,7 +63,7 @@ class CallGraph:
         position = {name: index for index, name in enumerate(functions)}
         # Sorted, as the order of a set would change the rounding from one process to the next.
         cycles = [
-            sorted(condensed.nodes[index]["members"], key=position.get)
+            sorted(condensed.nodes[index]["members"], key=position.__getitem__)
             for index in nx.topological_sort(condensed)
         ]
 
@@ -67,11 +74,10 @@ class CallGraph:
         for members in cycles:
             self._count_visits(members)
         self.calls_per_request = sum(self.visits.values())
-        if not self.calls_per_request <= MAX_CALLS_PER_REQUEST:
-            raise InputError(
-                f"functions: a request makes {self.calls_per_request:.3g} calls on average; "
-                f"the limit is {MAX_CALLS_PER_REQUEST:,}"
-            )
+        _check_size("calls", self.calls_per_request, MAX_CALLS_PER_REQUEST)
+        _check_size(
+            "steps", sum(self.visits[name] * steps_of[name] for name in functions), MAX_STEPS_PER_REQUEST
+        )
 
         self.holding_ns = dict.fromkeys(functions, 0.0)  # a lower bound on how long a call keeps its worker
         for members in reversed(cycles):

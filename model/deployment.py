@@ -106,7 +106,7 @@ class Deployment:
         return NodeGroup(name, runtime, pools, policies)
 
     def _policy(self, kind: str, group: Group, runtime: Runtime) -> Any:
-        chosen = PRESET_POLICIES[runtime.preset][kind]
+        chosen: Any = PRESET_POLICIES[runtime.preset][kind]
         for given in (getattr(self.scenario.policies, kind), getattr(group.policies, kind)):
             if isinstance(given, dict) and "use" not in given:
                 # Parameters alone go to the policy that is chosen already.

@@ -1,5 +1,7 @@
 """The load: which requests arrive, and when."""
 
+from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,7 +15,7 @@ from tailtwin.model.schema import Duration, Rate, Table, Times, Weight
 DEFAULT_RATE = "50%"
 
 
-class Burst(Table, frozen=True):
+class Burst(Table, frozen=True):  # type: ignore[misc]
     """Bursts take `share` of the time, last `length` on average, and run `factor` times the calm rate."""
 
     factor: Annotated[float, Meta(ge=1, le=1e6)] = 5
@@ -76,3 +78,17 @@ _READ_BY = {
     "times": ["recorded"],
     "file": ["recorded"],
 }
+
+
+def bursts(burst: Burst, seed: int) -> Iterator[tuple[float, int]]:
+    """Calm and burst in turn: the factor on the mean rate, and for how many nanoseconds it holds."""
+    import numpy as np  # Other loads start sooner without it.
+
+    random = np.random.default_rng(seed)
+    calm = 1 / (1 + burst.share * (burst.factor - 1))
+    burst_ns = units.nanoseconds(burst.length)
+    phases = cycle([(calm, burst_ns * (1 - burst.share) / burst.share), (calm * burst.factor, burst_ns)])
+    if random.random() < burst.share:
+        next(phases)
+    for factor, mean_ns in phases:
+        yield factor, round(random.exponential(mean_ns))

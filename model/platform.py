@@ -20,7 +20,7 @@ MAX_WAKE_POINTS = 16
 PerSecond = Annotated[float, Meta(ge=0, le=1e6)]
 
 
-class Channel(Table, frozen=True):
+class Channel(Table, frozen=True):  # type: ignore[misc]
     """CPU time at the two ends of one message."""
 
     send: Duration = "0s"

@@ -113,6 +113,11 @@ class Result(Record, kw_only=True):
     version: str
     format: int = FORMAT
 
+    def __str__(self) -> str:
+        from tailtwin.model.display import as_text, result_view
+
+        return as_text(result_view(self))
+
 
 class _Stamp(msgspec.Struct):
     format: int

@@ -73,7 +73,7 @@ def convert(data: Any, table: type[T], key: str = "") -> T:
         raise _located(error, key) from None
 
 
-_describe = cache(kinds.type_info)
+_describe: Callable[[Any], kinds.Type] = cache(kinds.type_info)
 
 
 def _at(key: str, error: object) -> InputError:

@@ -35,9 +35,9 @@ def key_parts(key: str) -> list[str]:
 
 def set_key(scenario: dict[str, Any], parts: list[str], value: Any) -> None:
     """Set one key of a scenario's tables; `None` removes it."""
-    if len(parts) > 2 and parts[0] in ("functions", "groups") and parts[1] not in scenario.get(parts[0], {}):
-        if parts[2] not in ("steps", "handler", "services"):
-            raise unknown(parts[0].removesuffix("s"), parts[1], scenario.get(parts[0], {}))
+    adjusts = len(parts) > 2 and parts[2] not in ("steps", "handler", "services")  # as opposed to defining
+    if adjusts and parts[0] in ("functions", "groups") and parts[1] not in scenario.get(parts[0], {}):
+        raise unknown(parts[0].removesuffix("s"), parts[1], scenario.get(parts[0], {}))
     place: Any = scenario
     for depth, part in enumerate(parts):
         slot: Any = part

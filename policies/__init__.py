@@ -1,0 +1,51 @@
+"""The policy interfaces, the built-in policies, and the dispatcher that applies them. No clock, no I/O."""
+
+from tailtwin.policies.aimd import Aimd
+from tailtwin.policies.balancer import Balancer
+from tailtwin.policies.codel import Codel
+from tailtwin.policies.concurrency import Concurrency
+from tailtwin.policies.deadline import Deadline
+from tailtwin.policies.fifo import Fifo
+from tailtwin.policies.fixed import Fixed
+from tailtwin.policies.gradient import Gradient
+from tailtwin.policies.least_loaded import LeastLoaded
+from tailtwin.policies.lifo import Lifo
+from tailtwin.policies.nightcore import Nightcore
+from tailtwin.policies.nightcore_paper import NightcorePaper
+from tailtwin.policies.oldest_request import OldestRequest
+from tailtwin.policies.ordering import Ordering
+from tailtwin.policies.policy import Policy
+from tailtwin.policies.random_node import RandomNode
+from tailtwin.policies.round_robin import RoundRobin
+from tailtwin.policies.shortest_first import ShortestFirst
+from tailtwin.policies.two_choices import TwoChoices
+from tailtwin.policies.unlimited import Unlimited
+from tailtwin.policies.views import Call, NodeView, PoolView, View
+
+INTERFACES: dict[str, type[Policy]] = {"balancer": Balancer, "concurrency": Concurrency, "ordering": Ordering}
+BUILT_IN: dict[str, dict[str, type[Policy]]] = {
+    "balancer": {
+        "random": RandomNode,
+        "round-robin": RoundRobin,
+        "least-loaded": LeastLoaded,
+        "two-choices": TwoChoices,
+    },
+    "concurrency": {
+        "unlimited": Unlimited,
+        "fixed": Fixed,
+        "nightcore": Nightcore,
+        "nightcore-paper": NightcorePaper,
+        "aimd": Aimd,
+        "gradient": Gradient,
+    },
+    "ordering": {
+        "fifo": Fifo,
+        "lifo": Lifo,
+        "oldest-request": OldestRequest,
+        "shortest-first": ShortestFirst,
+        "deadline": Deadline,
+        "codel": Codel,
+    },
+}
+
+__all__ = ["Balancer", "Call", "Concurrency", "NodeView", "Ordering", "Policy", "PoolView", "View"]

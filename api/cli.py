@@ -1,0 +1,69 @@
+"""The command line. Each command imports what it needs, so that `--help` is quick."""
+
+from typing import Any
+
+import click
+
+import tailtwin
+from tailtwin.terminal import (
+    Commands,
+    json_option,
+    output_option,
+    prints_to_stderr,
+    progress_bar,
+    set_option,
+    show,
+    vary_option,
+)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tailtwin", prog_name="tailtwin")
+def main() -> None:
+    """Simulate microsecond-scale microservices, and find the policy with the best tail.
+
+    A SCENARIO is a TOML file, a saved result, or the name of a shipped scenario such as compose-post.
+    """
+
+
+@main.command()
+@click.argument("scenario")
+@set_option
+@json_option
+@output_option
+def simulate(scenario: str, settings: dict[str, Any], as_json: bool, output: str | None) -> None:
+    """Run a scenario once in the simulator."""
+    with prints_to_stderr(), progress_bar("Simulating") as progress:
+        result = tailtwin.Simulation(scenario, settings).run(progress)
+    show(result, as_json, output)
+
+
+@main.command()
+@click.argument("scenario")
+@vary_option
+@set_option
+@click.option("--replications", default=5, show_default=True, help="Runs of each combination.")
+@click.option("--jobs", type=int, help="Processes to use.  [default: one for each core]")
+@json_option
+@output_option
+def compare(
+    scenario: str,
+    vary: dict[str, str],
+    settings: dict[str, Any],
+    as_json: bool,
+    output: str | None,
+    **options: Any,
+) -> None:
+    """Simulate every combination, and rank them by p99 within each load."""
+    with prints_to_stderr(), progress_bar("Comparing") as progress:
+        comparison = tailtwin.compare(scenario, vary, settings, progress=progress, **options)
+    show(comparison, as_json, output)
+
+
+@main.command("import")
+@click.argument("traces", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="FILE", help="The scenario to write.")
+@json_option
+def import_traces(traces: tuple[str, ...], output: str | None, as_json: bool) -> None:
+    """Fit a scenario to Jaeger traces: files, plain or gzipped, or folders."""
+    show(tailtwin.import_traces(traces, output), as_json)

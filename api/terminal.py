@@ -1,0 +1,95 @@
+"""What every command has in common: its options, its progress bar, its output and its errors."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from tailtwin.model.errors import InputError, PolicyError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, PolicyError) as error:
+            click.echo(f"tailtwin: {error}", err=True)
+            sys.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+
+
+def assignments(texts: tuple[str, ...]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise InputError(f"{key!r} should be written as KEY=VALUE")
+    return {key.strip(): value for key, _, value in pairs}
+
+
+def _parsed_settings(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    from tailtwin.model.tables import parse_value
+
+    return {key: parse_value(value) for key, value in assignments(texts).items()}
+
+
+def _varied(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    if len(varied := assignments(texts)) < len(texts):
+        raise InputError("--vary names a key twice; give its values together, as KEY=A,B")
+    return varied
+
+
+set_option = click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_parsed_settings, help="Override a key."
+)
+vary_option = click.option(
+    "--vary", multiple=True, metavar="KEY=A,B", callback=_varied, help="Try each value of a key. Repeatable."
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
+)
+output_option = click.option("-o", "--output", metavar="FILE", help="Also save the JSON document.")
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], object]]:
+    """On a terminal only, and gone when the work is done."""
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(
+        console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task(label, total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+@contextmanager
+def prints_to_stderr() -> Iterator[None]:
+    """What a user's policy or handler prints must not land in the JSON, from this process or a child."""
+    import os
+
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def show(record: Any, as_json: bool, output: str | None = None) -> None:
+    """Print first: a result that cannot be saved is then not lost."""
+    click.echo(record.to_json() if as_json else str(record))
+    if output is not None:
+        record.save(output)

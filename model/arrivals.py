@@ -1,0 +1,48 @@
+"""When the requests of an open load are due.
+
+Each gap is drawn in units of the mean gap, and the rate turns it into time. So a change of rate
+stretches the same arrivals, and takes effect at once.
+"""
+
+from __future__ import annotations
+
+from array import array
+
+import cython
+from cython.cimports.tailtwin.model.draws import FOR_ARRIVALS, NEVER, derive, root_key
+from cython.cimports.tailtwin.model.sampler import standard_exponential
+
+from tailtwin.model.load import Load
+
+
+class Arrivals:
+    def __init__(self, load: Load, seed: int) -> None:
+        self.key = root_key(seed, FOR_ARRIVALS)
+        self.even = load.arrivals == "constant"
+        self.is_recorded = load.arrivals == "recorded"
+        self.recorded_ns = array("q", [*load.recorded_ns(), NEVER])
+        self.gap_ns = self.due_ns = self.gaps_owed = 0.0
+        self.next_ns = NEVER
+        self.number = -1
+        self.advance()
+
+    def advance(self) -> None:
+        """Move on to the next request."""
+        self.number += 1
+        if self.is_recorded:
+            self.next_ns = self.recorded_ns[self.number]
+        elif self.even:
+            self._place(self.due_ns, 1 if self.number else 0)
+        else:
+            self._place(self.due_ns, standard_exponential(derive(self.key, self.number)))
+
+    def set_rate(self, now_ns: int, rate_rps: float) -> None:
+        gaps = max(0.0, self.due_ns - now_ns) / self.gap_ns if self.gap_ns else self.gaps_owed
+        self.gap_ns = 1e9 / rate_rps if rate_rps > 1e-12 else 0
+        self._place(now_ns, gaps)
+
+    def _place(self, from_ns: float, gaps: float) -> None:
+        self.gaps_owed = gaps
+        self.due_ns = from_ns + gaps * self.gap_ns
+        on_the_clock = bool(self.gap_ns and self.due_ns < NEVER)
+        self.next_ns = cython.cast(cython.longlong, self.due_ns + 0.5) if on_the_clock else NEVER

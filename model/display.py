@@ -1,0 +1,97 @@
+"""Results as short tables for people. Users' names go in as `Text`, so that they are never read as markup."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tailtwin.model.result import Latency, Result
+from tailtwin.model.units import US, format_ns
+
+MOST_FUNCTIONS = 20
+UNWRAPPED_COLUMNS = 10_000
+
+
+def as_text(view: RenderableType) -> str:
+    console = Console(width=UNWRAPPED_COLUMNS, color_system=None)
+    with console.capture() as capture:
+        console.print(view)
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
+
+
+def line(text: object, style: str = "") -> Text:
+    return Text(
+        "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in str(text)), style
+    )
+
+
+def table(names: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    """Columns of `names`, then of `figures`, then one for remarks if any row has one more cell."""
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for header in [*names, *figures]:
+        grid.add_column(line(header), justify="right" if header in figures else "left", no_wrap=True)
+    for row in rows:
+        grid.add_row(*map(line, row))
+    return grid
+
+
+def time_text(time_us: float | None) -> str:
+    return "-" if time_us is None else format_ns(time_us * US)
+
+
+def setting_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def rate_text(result: Result) -> str:
+    if result.rate_rps is None:
+        load = f"{result.scenario['load']['arrivals']} arrivals"
+        return (
+            f"{load}; the estimated capacity is {result.capacity_rps:,g} a second"
+            if result.capacity_rps
+            else load
+        )
+    load = f"{result.rate_rps:,g} requests a second"
+    if result.capacity_rps:
+        share = result.rate_rps / result.capacity_rps
+        load += f", {share:.0%} of the estimated capacity of {result.capacity_rps:,g}"
+    return load
+
+
+def result_view(result: Result) -> RenderableType:
+    requests, cpu = result.requests, result.cpu
+    counts = ", ".join(f"{requests[name]:,} {name}" for name in requests.__struct_fields__)
+    cost = "" if cpu.us_per_request is None else f", {time_text(cpu.us_per_request)} a request"
+    kinds = result.request_kinds if len(result.request_kinds) > 1 else {}
+    busiest = sorted(result.functions.items(), key=lambda item: -item[1].calls)[:MOST_FUNCTIONS]
+    rows = [
+        _latency_row("all requests", requests.completed, result.latency_us),
+        *[_latency_row(f"  {name}", kind.completed, kind.latency_us) for name, kind in kinds.items()],
+        *[_latency_row(f"{name}()", function.calls, function.latency_us) for name, function in busiest],
+    ]
+    hidden = len(result.functions) - len(busiest)
+    return Group(
+        line(f"{result.source.capitalize()} {result.duration_s:.4g} s of {rate_text(result)}.", "bold"),
+        line(f"Requests: {counts}. Throughput: {result.throughput_rps:,.1f} a second."),
+        line(f"CPU: {cpu.busy_cores:.2f} of {cpu.cores} cores busy{cost}.\n"),
+        table([""], ["count", "mean", "p50", "p90", "p99", "p99.9", "max"], rows),
+        *([line(f"{hidden:,} more functions are in --json.")] if hidden else []),
+        *(line(f"\n{warning}", "yellow") for warning in _warnings(result)),
+    )
+
+
+def _latency_row(name: str, count: int, latency: Latency) -> list[str]:
+    return [name, f"{count:,}", *[time_text(latency[figure]) for figure in latency.__struct_fields__]]
+
+
+def _warnings(result: Result) -> Iterator[str]:
+    if result.deadlock:
+        yield f"Deadlock: the workers of these services wait for each other: {' -> '.join(result.deadlock)}."
+    elif result.saturated:
+        yield "Saturated: the backlog kept growing, so these latencies depend on how long the run was."
+    for function, traceback in result.errors.items():
+        yield f"The handler of {function} raised:\n{traceback}"

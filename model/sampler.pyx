@@ -1,0 +1,118 @@
+"""Draws from a distribution by key. numpy's ziggurats turn the key's bits into normals and exponentials."""
+
+cimport cython
+from libc.math cimport exp, floor, pow
+from libc.stdint cimport int64_t, uint64_t
+
+from tailtwin.model.draws cimport derive, fraction
+from tailtwin.model.memory cimport Arena
+
+cdef extern from "numpy/random/distributions.h" nogil:
+    ctypedef struct bitgen_t:
+        void* state
+        uint64_t (*next_uint64)(void*) noexcept nogil
+        double (*next_double)(void*) noexcept nogil
+
+    double random_standard_exponential(bitgen_t*)
+    double random_standard_normal(bitgen_t*)
+
+# Over a year, and far enough below NEVER that sums of draws cannot overflow.
+cdef double MAX_DRAW = 2.0**55
+
+
+cdef uint64_t _next_bits(void* state) noexcept nogil:
+    cdef uint64_t* key = <uint64_t*>state
+    cdef uint64_t bits = key[0]
+    key[0] = derive(bits, 0)
+    return bits
+
+
+cdef double _next_fraction(void* state) noexcept nogil:
+    return fraction(_next_bits(state))
+
+
+cdef inline double _by_numpy(double (*method)(bitgen_t*) noexcept nogil, uint64_t key) noexcept nogil:
+    cdef bitgen_t bits
+    bits.state = &key
+    bits.next_uint64 = _next_bits
+    bits.next_double = _next_fraction
+    return method(&bits)
+
+
+cdef double standard_exponential(uint64_t key) noexcept nogil:
+    return _by_numpy(random_standard_exponential, key)
+
+
+cdef inline int _first_above(double* rising, int count, double value) noexcept nogil:
+    cdef int low = 0, high = count - 1, middle
+    while low < high:
+        middle = (low + high) // 2
+        if rising[middle] > value:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+cdef inline double _interpolate(double* probabilities, int count, double probability) noexcept nogil:
+    cdef double* amounts = probabilities + count
+    cdef int above = _first_above(probabilities, count, probability), below = above - 1
+    share = (probability - probabilities[below]) / (probabilities[above] - probabilities[below])
+    return amounts[below] + share * (amounts[above] - amounts[below])
+
+
+cdef int64_t draw_random(Sampler* sampler, uint64_t key) noexcept nogil:
+    cdef double* parameters = sampler.parameters
+    cdef double amount
+    if sampler.family == EXPONENTIAL:
+        amount = parameters[0] * standard_exponential(key)
+    elif sampler.family == LOGNORMAL:
+        amount = parameters[0] * exp(parameters[1] * _by_numpy(random_standard_normal, key))
+    elif sampler.family == PARETO:
+        amount = parameters[0] * pow(1 - parameters[2] * fraction(key), -1 / parameters[1])
+    elif sampler.family == GEOMETRIC:
+        amount = floor(parameters[0] * standard_exponential(key))
+    elif sampler.family == SAMPLES:
+        amount = parameters[<int>(fraction(key) * sampler.count)]
+    elif sampler.family == QUANTILES:
+        amount = _interpolate(parameters, sampler.count // 2, fraction(key))
+    else:
+        return draw(&sampler.parts[_first_above(parameters, sampler.count, fraction(key))], derive(key, 0))
+    return _rounded(amount * sampler.scale)
+
+
+cdef inline int64_t _rounded(double amount) noexcept nogil:
+    return <int64_t>(min(amount, MAX_DRAW) + 0.5)
+
+
+cdef int fill_sampler(Sampler* sampler, Arena arena, object distribution, double scale) except -1:
+    sampler.family = distribution.family
+    sampler.scale = scale
+    if sampler.family == CONSTANT:
+        sampler.constant = _rounded(distribution.mean * scale)
+        return 0
+    sampler.count = len(distribution.parameters)
+    sampler.parameters = <double*>arena.take(sampler.count * sizeof(double))
+    for index, parameter in enumerate(distribution.parameters):
+        sampler.parameters[index] = parameter
+    if sampler.family == MIXTURE:
+        sampler.parts = <Sampler*>arena.take(sampler.count * sizeof(Sampler))
+        for index, part in enumerate(distribution.parts):
+            fill_sampler(&sampler.parts[index], arena, part, scale)
+    return 0
+
+
+@cython.final
+cdef class Draws:
+    """A sampler for Python code."""
+
+    def __init__(self, distribution, double scale=1):
+        self.arena = Arena()
+        fill_sampler(&self.sampler, self.arena, distribution, scale)
+
+    def at(self, uint64_t key):
+        return draw(&self.sampler, key)
+
+
+def subkey(uint64_t key, uint64_t salt):
+    return derive(key, salt)

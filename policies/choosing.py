@@ -1,0 +1,98 @@
+"""From what a scenario says to an instance of a policy, and back."""
+
+import copy
+import inspect
+from typing import Any
+
+from tailtwin.model.deployment import Deployment
+from tailtwin.model.errors import InputError, PolicyError, inside, unknown
+from tailtwin.model.platform import without_file
+from tailtwin.model.scenario import Scenario
+from tailtwin.model.schema import plain
+from tailtwin.model.usercode import load_named, own_traceback, reference_to
+from tailtwin.policies import BUILT_IN, INTERFACES, Policy
+
+_NAME_OF = {policy: name for policies in BUILT_IN.values() for name, policy in policies.items()}
+
+
+def new_policy(kind: str, chosen: Any) -> Any:
+    """A fresh instance, from a name, a class, an instance, or a table of `use` and parameters."""
+    parameters = dict(chosen) if isinstance(chosen, dict) else {"use": chosen}
+    use = parameters.pop("use")
+    with inside(f"policies.{kind}"):
+        found = _named(kind, use) if isinstance(use, str) else use
+        policy = found if isinstance(found, type) else type(found)
+        if not issubclass(policy, INTERFACES[kind]):
+            raise InputError(f"{use!r} is not a subclass of tailtwin.policies.{INTERFACES[kind].__name__}")
+        if found is policy:
+            _check_parameters(policy, parameters)
+        elif parameters:
+            raise InputError(
+                f"{', '.join(parameters)} cannot be given to a policy that is already constructed"
+            )
+        try:
+            return policy(**parameters) if found is policy else copy.deepcopy(found)
+        except InputError:
+            raise
+        except Exception as error:
+            raise PolicyError(
+                f"the policy {policy.__name__} could not be made:\n{own_traceback(error)}"
+            ) from error
+
+
+def check_policies(deployment: Deployment) -> None:
+    """Raise what making its policies would."""
+    new_policy("balancer", deployment.balancer)
+    for group in deployment.groups:
+        for kind, chosen in group.policies.items():
+            new_policy(kind, chosen)
+
+
+def as_written(chosen: Any) -> Any:
+    """A policy or its class as a scenario file would name it."""
+    if isinstance(chosen, type):
+        return _NAME_OF.get(chosen) or reference_to(chosen)
+    positional, named = chosen.parameters
+    named = dict(zip(_parameters_of(type(chosen)), positional, strict=False)) | named
+    return {"use": as_written(type(chosen)), **named} if named else as_written(type(chosen))
+
+
+def _named(kind: str, name: str) -> Any:
+    if ":" in name or name.endswith(".py"):
+        return load_named(name)
+    spelled = name.strip().casefold().replace("_", "-")
+    if spelled not in BUILT_IN[kind]:
+        raise unknown(f"{kind} policy", name, BUILT_IN[kind])
+    return BUILT_IN[kind][spelled]
+
+
+def _parameters_of(policy: type[Policy]) -> dict[str, inspect.Parameter]:
+    if policy.__init__ is object.__init__:
+        return {}
+    return dict(list(inspect.signature(policy.__init__).parameters.items())[1:])
+
+
+def _check_parameters(policy: type[Policy], given: dict[str, Any]) -> None:
+    known = _parameters_of(policy)
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in known.values()):
+        for name in given:
+            if name not in known:
+                raise unknown("parameter", name, known)
+
+
+def scenario_as_written(scenario: Scenario) -> dict[str, Any]:
+    """Plain tables that stand alone: objects by their names, and the platform's file inlined."""
+    return {"seed": scenario.seed} | written(plain(scenario)) | {"platform": without_file(scenario.platform)}
+
+
+def written(value: Any) -> Any:
+    """A value that JSON can hold."""
+    if isinstance(value, Policy) or (isinstance(value, type) and issubclass(value, Policy)):
+        return written(as_written(value))
+    if isinstance(value, dict):
+        return {str(key): written(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(written, value))
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return reference_to(value) if hasattr(value, "__qualname__") else repr(value)

@@ -1,0 +1,31 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from tailtwin.model.memory cimport Arena
+from tailtwin.policies.balancer cimport Balancer
+from tailtwin.policies.hooks cimport Hook
+from tailtwin.policies.records cimport Candidates, NodeLoad, Origin, Outcome
+from tailtwin.policies.table cimport CallTable
+from tailtwin.policies.views cimport View
+
+
+@cython.final
+cdef class Router:
+    cdef Arena arena
+    cdef CallTable calls
+    cdef NodeLoad* nodes
+    cdef Candidates* candidates  # by function
+    cdef readonly View view
+    cdef readonly Balancer balancer
+    cdef int64_t received
+    cdef int64_t room  # under the cap
+    cdef int first_held  # linked through `later`
+    cdef int last_held
+
+    cdef int arrive(self, Origin* origin, bint capped, int64_t now_ns) except -2 nogil
+    cdef int complete(self, int call, Outcome outcome, int64_t now_ns) except -2 nogil
+
+    cdef list _add_nodes(self, object deployment)
+    cdef int _find_candidates(self, object deployment, list nodes_by_group) except -1
+    cdef inline int _route(self, int call, int64_t now_ns) except -1 nogil
+    cdef inline int _tell(self, Hook hook, int call, int64_t now_ns) except -1 nogil

@@ -1,0 +1,136 @@
+"""The gateway's bookkeeping: calls in flight on each node, the cap on them, and the balancer's choice.
+
+Like the dispatcher it has no clock and does no I/O. Each input returns the call to forward now, or NONE;
+that call's record names its node as `host`.
+"""
+
+from __future__ import annotations
+
+import cython
+from cython.cimports.tailtwin.model.draws import NEVER
+from cython.cimports.tailtwin.model.memory import Arena
+from cython.cimports.tailtwin.policies.balancer import Balancer
+from cython.cimports.tailtwin.policies.hooks import ON_ARRIVAL, ON_COMPLETE, ON_START, Hook, bit
+from cython.cimports.tailtwin.policies.records import (
+    NONE,
+    PENDING,
+    QUEUED,
+    RUNNING,
+    Candidates,
+    NodeLoad,
+    NodeLoads,
+    Origin,
+    Outcome,
+)
+from cython.cimports.tailtwin.policies.table import CallTable
+from cython.cimports.tailtwin.policies.views import NodeView, View
+
+from tailtwin.model.deployment import Deployment
+
+
+class Router:
+    def __init__(self, deployment: Deployment, balancer: Balancer, key: int) -> None:
+        self.arena = Arena()
+        self.calls = CallTable()
+        self.view = View(tuple(deployment.service_of), tuple(deployment.service_of.values()))
+        self.balancer = balancer
+        self._find_candidates(deployment, self._add_nodes(deployment))
+        self.balancer.attach(self.view, key, 0)
+        self.room = deployment.runtime.gateway_cap * len(self.view.nodes) or NEVER
+        self.first_held = self.last_held = NONE
+        self.received = 0
+
+    def arrive(self, origin: Origin, capped: bool, now_ns: int) -> int:
+        """A call that a worker waits for must not be `capped`: its own caller may hold the last place."""
+        call = self.calls.take()
+        record = self.calls.records + call
+        self.received += 1
+        record.id = self.received
+        record.origin = origin[0]
+        record.deadline_ns = origin.deadline_ns
+        record.received_ns = now_ns
+        record.started_ns = NEVER
+        record.callees_queued_ns = record.attempt = 0
+        record.outcome = PENDING
+        record.capped = capped
+        self._tell(ON_ARRIVAL, call, now_ns)
+        if self.room or not capped:
+            return self._route(call, now_ns)
+        record.state = QUEUED
+        record.later = NONE
+        if self.first_held == NONE:
+            self.first_held = call
+        else:
+            self.calls.records[self.last_held].later = call
+        self.last_held = call
+        return NONE
+
+    def complete(self, call: int, outcome: Outcome, now_ns: int) -> int:
+        record = self.calls.records + call
+        record.outcome = outcome
+        self.nodes[record.host].in_flight -= 1
+        self.room += record.capped
+        self._tell(ON_COMPLETE, call, now_ns)
+        self.calls.give_back(call)
+        held = self.first_held
+        if held == NONE or not self.room:
+            return NONE
+        self.first_held = self.calls.records[held].later
+        return self._route(held, now_ns)
+
+    def _route(self, call: int, now_ns: int) -> int:
+        record = self.calls.records + call
+        candidates = self.candidates + record.origin.function
+        node = candidates.nodes[self.balancer.ask_pick(record, candidates.nodes, candidates.count, now_ns)]
+        node.in_flight += 1
+        self.room -= record.capped
+        record.host = node.index
+        record.state = RUNNING
+        record.started_ns = now_ns
+        self._tell(ON_START, call, now_ns)
+        return call
+
+    def _tell(self, hook: Hook, call: int, now_ns: int) -> int:
+        if self.balancer.listening & bit(hook):
+            self.balancer.tell(hook, self.calls.records + call, now_ns)
+        return 0
+
+    def _add_nodes(self, deployment: Deployment) -> list[list[NodeView]]:
+        """Returns their views, group by group."""
+        count = sum([group.runtime.nodes for group in deployment.groups])
+        self.nodes = cython.cast(cython.pointer[NodeLoad], self.arena.take(count * cython.sizeof(NodeLoad)))
+        views: list[NodeView] = []
+        by_group = []
+        for group in deployment.groups:
+            for _ in range(group.runtime.nodes):
+                view = NodeView()
+                view.arena, view.index, view.group = self.arena, len(views), group.name
+                view.record = self.nodes + view.index
+                view.record.index, view.record.cores = view.index, group.runtime.cores
+                views.append(view)
+            by_group.append(views[len(views) - group.runtime.nodes :])
+        self.view.nodes = tuple(views)
+        return by_group
+
+    def _find_candidates(self, deployment: Deployment, nodes_by_group: list[list[NodeView]]) -> int:
+        size_bytes = len(self.view.services) * cython.sizeof(Candidates)
+        self.candidates = cython.cast(cython.pointer[Candidates], self.arena.take(size_bytes))
+        nodes_of = self.balancer.nodes_of = []
+        first_with: dict[tuple[int, ...], int] = {}  # Functions in the same groups share one list of nodes.
+        for function in range(len(self.view.services)):
+            service = self.view.services[function]
+            groups = tuple([index for index, group in enumerate(deployment.groups) if service in group.pools])
+            twin = cython.cast(cython.int, first_with.setdefault(groups, function))
+            if twin != function:
+                self.candidates[function] = self.candidates[twin]
+                nodes_of.append(nodes_of[twin])
+                continue
+            views = tuple([view for index in groups for view in nodes_by_group[index]])
+            nodes_of.append(views)
+            candidates = self.candidates + function
+            candidates.count = len(views)
+            block = self.arena.take(candidates.count * cython.sizeof(cython.p_void))
+            candidates.nodes = cython.cast(NodeLoads, block)
+            for position in range(candidates.count):
+                candidates.nodes[position] = cython.cast(NodeView, views[position]).record
+        return 0

@@ -1,0 +1,46 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from tailtwin.model.arrivals cimport Arrivals
+from tailtwin.model.plan cimport Plan
+from tailtwin.model.sampler cimport Sampler
+from tailtwin.policies.records cimport Outcome
+from tailtwin.sim.messages cimport Task, Thread
+from tailtwin.sim.records cimport Request, World
+
+
+@cython.final
+cdef class Clients:
+    cdef World* world
+    cdef Plan plan
+    cdef Arrivals arrivals
+    cdef uint64_t key
+    cdef int slot
+    cdef int64_t closed_loop  # its clients; 0 for an open load
+    cdef Sampler think[1]
+    cdef int64_t timeless_turns
+    cdef int64_t last_due_ns
+    cdef public int64_t measure_from_ns
+    cdef public int64_t end_ns  # nothing is sent from then on
+    cdef public int64_t max_backlog
+    cdef public object on_refusals  # called at the first refusal, and when the measured ones reach max_backlog
+    cdef list listeners
+    cdef bint has_listeners
+    cdef readonly int64_t arrived  # these three count the warm-up too
+    cdef readonly int64_t completed
+    cdef readonly int64_t refused
+
+    cdef int open(self, World* world, Plan plan, object scenario) except -1
+    cdef int answered(self, Request* request) except -1 nogil
+    cdef int on_due(self) except -1 nogil
+    cdef int send(self, int64_t number) except -1 nogil
+
+    cdef int _refuse(self, Request* request) except -1 nogil
+    cdef int _notify(self, Request* request, Outcome outcome) except -1 nogil
+    cdef int _think(self, int64_t number) except -1 nogil
+    cdef inline int _set_alarm(self) except -1 nogil
+
+
+cdef int on_response(Thread* thread, Task* task) except -1 nogil
+cdef int _on_alarm(void* target) except -1 nogil
+cdef int _on_thought(void* target) except -1 nogil

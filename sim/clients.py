@@ -1,0 +1,181 @@
+"""The clients: they send each request when it is due, and time it from then."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import cython
+from cython.cimports.tailtwin.model.arrivals import Arrivals
+from cython.cimports.tailtwin.model.draws import (
+    FIRST_STEP,
+    FOR_KIND,
+    FOR_REQUESTS,
+    FOR_THINKING,
+    NEVER,
+    derive,
+    root_key,
+)
+from cython.cimports.tailtwin.model.memory import Arena, acquire, recycle
+from cython.cimports.tailtwin.model.plan import Plan
+from cython.cimports.tailtwin.model.sampler import Sampler, draw, fill_sampler
+from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED, Outcome
+from cython.cimports.tailtwin.sim.kernel import call_at, set_alarm
+from cython.cimports.tailtwin.sim.lifetimes import end_call, new_call, record_latency, release
+from cython.cimports.tailtwin.sim.messages import Task, Thread
+from cython.cimports.tailtwin.sim.records import Note, Request, World, as_call, next_gateway_thread, world_of
+from cython.cimports.tailtwin.sim.threads import send
+from cython.cimports.tailtwin.sim.timeline import NO_SLOT
+
+from tailtwin.model.distributions import times
+from tailtwin.model.errors import InputError
+from tailtwin.model.scenario import Scenario
+from tailtwin.policies.views import OUTCOMES
+
+MAX_TIMELESS_TURNS = cython.declare(cython.int, 100_000)
+
+
+class Answer(NamedTuple):
+    """How one request ended."""
+
+    request: int
+    kind: str
+    due_ns: int
+    latency_ns: int
+    outcome: str
+    measured: bool
+
+
+class Clients:
+    think: Sampler
+    on_refusals: Callable[[], None]
+    max_backlog: int
+
+    def open(self, world: World, plan: Plan, scenario: Scenario) -> int:
+        self.world, self.plan = world, plan
+        self.key = root_key(scenario.seed, FOR_REQUESTS)
+        self.arrivals = Arrivals(scenario.load, scenario.seed)
+        self.slot = NO_SLOT
+        self.listeners: list[Callable[[Answer], object]] = []
+        self.measure_from_ns = self.end_ns = NEVER
+        self.arrived = self.completed = self.refused = self.timeless_turns = self.last_due_ns = 0
+        self.closed_loop = scenario.load.clients or 0
+        fill_sampler(self.think, cython.cast(Arena, world.arena), times(scenario.load.think), 1)
+        for client in range(self.closed_loop):
+            self._think(client)
+        return self._set_alarm()
+
+    def set_rate(self, rate_rps: float) -> None:
+        self.arrivals.set_rate(self.world.clock.now_ns, rate_rps)
+        self._set_alarm()
+
+    def on_due(self) -> int:
+        self.slot = NO_SLOT
+        if self.world.clock.now_ns >= self.end_ns:
+            return 0
+        number = self.arrivals.number
+        self.arrivals.advance()
+        self._set_alarm()
+        return self.send(number)
+
+    def send(self, number: int) -> int:
+        world = self.world
+        request = cython.cast(cython.pointer[Request], acquire(world.requests))
+        request.number, request.key, request.due_ns = number, derive(self.key, number), world.clock.now_ns
+        request.kind = draw(self.plan.mix, derive(request.key, FOR_KIND))
+        request.measured = request.due_ns >= self.measure_from_ns
+        request.failed = request.was_shed = False
+        request.joins = cython.NULL
+        request.references = 1
+        self.arrived += 1
+        world.backlog += 1
+        world.tally.offered += request.measured
+        world.tally.open += request.measured
+        if world.backlog > self.max_backlog:
+            self._refuse(request)
+        else:
+            kind = self.plan.kinds + request.kind
+            request.unanswered = kind.count
+            for position in range(kind.count):
+                call = new_call(
+                    world, request, kind.functions[position], derive(request.key, FIRST_STEP + position)
+                )
+                send(world.client, call.task, world.submit, next_gateway_thread(world))
+        return release(world, request)
+
+    def answered(self, request: Request) -> int:
+        world = self.world
+        latency_ns = world.clock.now_ns - request.due_ns
+        outcome = COMPLETED if not request.failed else SHED if request.was_shed else FAILED
+        self.completed += outcome == COMPLETED
+        if request.measured:
+            world.tally.outcomes[outcome] += 1
+            if outcome == COMPLETED:
+                record_latency(world, world.tally.kind_latency + request.kind, latency_ns)
+        if self.has_listeners:
+            self._notify(request, outcome)
+        return self._think(request.number + self.closed_loop) if self.closed_loop else 0
+
+    def listen(self, listener: Callable[[Answer], object]) -> None:
+        self.listeners.append(listener)
+        self.has_listeners = True
+
+    def _refuse(self, request: Request) -> int:
+        """The backlog is full, so the request is shed at the door."""
+        self.refused += 1
+        self.world.tally.refused += request.measured
+        if self.refused == 1 or self.world.tally.refused == self.max_backlog:
+            with cython.gil:
+                self.on_refusals()
+        request.failed = request.was_shed = True
+        return self.answered(request)
+
+    def _notify(self, request: Request, outcome: Outcome) -> int:
+        with cython.gil:
+            kind, latency_ns = self.plan.kind_names[request.kind], self.world.clock.now_ns - request.due_ns
+            answer = Answer(
+                request.number, kind, request.due_ns, latency_ns, str(OUTCOMES[outcome]), request.measured
+            )
+            for listener in self.listeners:
+                listener(answer)
+        return 0
+
+    def _think(self, number: int) -> int:
+        """A closed loop's client c sends the requests c, c + clients, and so on, whatever the timing."""
+        note = cython.cast(cython.pointer[Note], acquire(self.world.notes))
+        note.number, note.world = number, self.world
+        think_ns = draw(self.think, derive(derive(self.key, number), FOR_THINKING))
+        due_ns = self.world.clock.now_ns + think_ns
+        self.timeless_turns = self.timeless_turns + 1 if due_ns == self.last_due_ns else 0
+        self.last_due_ns = due_ns
+        if self.timeless_turns > self.closed_loop + MAX_TIMELESS_TURNS:
+            with cython.gil:
+                raise InputError("load: the closed loop takes no time at all; give it a think time")
+        call_at(self.world.clock, due_ns, _on_thought, note)
+        return 0
+
+    def _set_alarm(self) -> int:
+        self.slot = set_alarm(self.world.clock, self.slot, self.arrivals.next_ns, _on_alarm, self.world)
+        return 0
+
+
+def on_response(thread: Thread, task: Task) -> int:
+    world, call = world_of(thread), as_call(task)
+    call.request.failed |= call.outcome != COMPLETED
+    call.request.unanswered -= 1
+    if not call.request.unanswered:
+        cython.cast(Clients, world.clients).answered(call.request)
+    return end_call(world, call)
+
+
+def _on_alarm(target: object) -> int:
+    return cython.cast(Clients, cython.cast(cython.pointer[World], target).clients).on_due()
+
+
+def _on_thought(target: object) -> int:
+    note = cython.cast(cython.pointer[Note], target)
+    world, number = cython.cast(cython.pointer[World], note.world), note.number
+    recycle(world.notes, note)
+    if world.clock.now_ns >= cython.cast(Clients, world.clients).end_ns:
+        return 0
+    return cython.cast(Clients, world.clients).send(number)

@@ -1,0 +1,178 @@
+"""Builds the simulated world of one run, and owns it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import cython
+from cython.cimports.tailtwin.model.draws import FOR_PLATFORM, FOR_POLICIES, NEVER, derive, root_key
+from cython.cimports.tailtwin.model.histogram import Histograms
+from cython.cimports.tailtwin.model.memory import Arena, open_recycler
+from cython.cimports.tailtwin.model.plan import Plan
+from cython.cimports.tailtwin.model.program import Strand
+from cython.cimports.tailtwin.model.sampler import fill_sampler
+from cython.cimports.tailtwin.policies.dispatcher import Dispatcher
+from cython.cimports.tailtwin.policies.router import Router
+from cython.cimports.tailtwin.policies.rules import Rules
+from cython.cimports.tailtwin.sim.clients import Clients
+from cython.cimports.tailtwin.sim.engine import watch_timers
+from cython.cimports.tailtwin.sim.hardware import Domain, Tunables
+from cython.cimports.tailtwin.sim.kernel import Kernel
+from cython.cimports.tailtwin.sim.launcher import add_worker
+from cython.cimports.tailtwin.sim.machines import fill_tunables, new_machine
+from cython.cimports.tailtwin.sim.messages import Thread, Threads
+from cython.cimports.tailtwin.sim.records import (
+    Call,
+    FunctionTally,
+    Job,
+    JoinCount,
+    Node,
+    Note,
+    Request,
+    Wiring,
+    World,
+)
+from cython.cimports.tailtwin.sim.scripts import Scripts
+from cython.cimports.tailtwin.sim.threads import start
+from cython.cimports.tailtwin.sim.timeline import NO_SLOT
+from cython.cimports.tailtwin.sim.wiring import wire_clients, wire_group
+
+from tailtwin.model.deployment import Deployment
+from tailtwin.model.distributions import times
+from tailtwin.policies.choosing import new_policy
+from tailtwin.sim.handlers import Handlers
+
+
+class Cluster:
+    world: World
+    tunables: Tunables
+
+    def __init__(self, deployment: Deployment, kernel: Kernel, handlers: Handlers) -> None:
+        self.deployment = deployment
+        self.arena = Arena()
+        self.plan = Plan(deployment)
+        self.scripts = Scripts(handlers)
+        self.clients = Clients()
+        self.dispatchers: list[Dispatcher] = []
+        policy_key = root_key(deployment.scenario.seed, FOR_POLICIES)
+        self.router = Router(deployment, new_policy("balancer", deployment.balancer), policy_key)
+        cython.cast(Kernel, kernel).owners.append(self)
+        self.world.clock = cython.cast(Kernel, kernel).clock
+        self._open_world()
+
+        gateway = deployment.runtime.gateway if len(self.router.view.nodes) == 1 else "remote"
+        wire_clients(self.world, deployment.platform)
+        for group in deployment.groups:
+            rules, wiring = (
+                Rules(deployment, group),
+                wire_group(self.world, deployment.platform, group.runtime, gateway),
+            )
+            for _ in range(group.runtime.nodes):
+                self._add_node(rules, wiring)
+        self._add_gateway(gateway)
+        self.clients.open(self.world, self.plan, deployment.scenario)
+
+    @property
+    def backlog(self) -> int:
+        """The requests that have any call under way."""
+        return self.world.backlog
+
+    @property
+    def balancer_interval_ns(self) -> int | None:
+        """How often `tick_balancer` is due."""
+        return None if self.router.balancer.timer_ns == NEVER else self.router.balancer.period_ns
+
+    def tick_balancer(self) -> None:
+        self.router.balancer.tick(self.world.clock.now_ns)
+
+    def when_settled(self, callback: Callable[[], object]) -> None:
+        """Call back once no measured request is open."""
+        self.on_settled = callback
+        self.world.on_settled = cython.cast(cython.p_void, callback)
+        if not self.world.tally.open:
+            callback()
+
+    def _open_world(self) -> int:
+        world, arena = self.world, self.arena
+        world.arena = cython.cast(cython.p_void, arena)
+        world.router = cython.cast(cython.p_void, self.router)
+        world.clients = cython.cast(cython.p_void, self.clients)
+        world.scripts = cython.cast(cython.p_void, self.scripts)
+        world.payloads = cython.cast(cython.p_void, self.scripts.payloads)
+        world.functions = self.plan.functions
+        world.client.world, world.client.outside = world, True
+        self.scripts.world = world
+        fill_tunables(self.tunables, arena, self.deployment.platform)
+        fill_sampler(world.worker_start, arena, times(self.deployment.platform.worker_start), 1)
+        start(world.client, self._new_machine(-2, [1]))
+        open_recycler(world.requests, arena, cython.sizeof(Request))
+        open_recycler(world.joins, arena, cython.sizeof(JoinCount))
+        open_recycler(world.calls, arena, cython.sizeof(Call))
+        open_recycler(world.jobs, arena, cython.sizeof(Job))
+        open_recycler(world.notes, arena, cython.sizeof(Note))
+        open_recycler(world.strands, arena, cython.sizeof(Strand))
+        nodes = arena.take(len(self.router.view.nodes) * cython.sizeof(Node))
+        tallies = arena.take(len(self.plan.function_names) * cython.sizeof(FunctionTally))
+        histograms = arena.take(len(self.plan.kind_names) * cython.sizeof(cython.p_void))
+        world.nodes = cython.cast(cython.pointer[Node], nodes)
+        world.tally.functions = cython.cast(cython.pointer[FunctionTally], tallies)
+        world.tally.kind_latency = cython.cast(Histograms, histograms)
+        return 0
+
+    def _add_node(self, rules: Rules, wiring: Wiring) -> int:
+        number = self.world.node_count
+        runtime, chosen = rules.group.runtime, rules.group.policies
+        key = derive(root_key(self.deployment.scenario.seed, FOR_POLICIES), NEVER + number)
+        concurrency, ordering = [new_policy(kind, chosen[kind]) for kind in ("concurrency", "ordering")]
+        dispatcher = Dispatcher(rules, concurrency, ordering, key)
+        self.dispatchers.append(dispatcher)
+        self.world.node_count += 1
+        node = self.world.nodes + number
+        node.dispatcher, node.wiring = cython.cast(cython.p_void, dispatcher), wiring
+        node.alarm_ns, node.alarm_slot, node.lock_free_ns = NEVER, NO_SLOT, -wiring.lock_ns
+        node.launchers = cython.cast(
+            Threads, self.arena.take(dispatcher.pools.count * cython.sizeof(cython.p_void))
+        )
+
+        # Pinning gives each I/O thread a core of its own, and the workers the rest.
+        sizes = (
+            [1] * runtime.io_threads + [runtime.cores - runtime.io_threads]
+            if runtime.pin
+            else [runtime.cores]
+        )
+        node.domains, node.domain_count = self._new_machine(number, sizes), len(sizes)
+        node.worker_domain = node.domains + node.domain_count - 1
+        node.io_threads, node.io_thread_count = self._new_threads(runtime.io_threads), runtime.io_threads
+        for index in range(node.io_thread_count):
+            thread = node.io_threads + index
+            thread.node, thread.waiting, thread.spin_ns = node, wiring.waiting, wiring.spin_ns
+            start(thread, node.domains + min(index, node.domain_count - 1))
+        for worker in range(
+            sum([dispatcher.pools.records[pool].threads for pool in range(dispatcher.pools.count)])
+        ):
+            add_worker(self.world, node, worker)
+        return watch_timers(node)
+
+    def _add_gateway(self, place: str) -> int:
+        world, node = self.world, self.world.nodes
+        if place == "embedded":
+            world.gateway_threads, world.gateway_thread_count = node.io_threads, node.io_thread_count
+            return 0
+        count = world.gateway_thread_count = self.deployment.runtime.gateway_threads
+        world.gateway_threads = self._new_threads(count)
+        domain = node.domains if place == "local" else self._new_machine(-1, [count])
+        for index in range(world.gateway_thread_count):
+            start(world.gateway_threads + index, domain)
+        return 0
+
+    def _new_machine(self, number: int, domain_sizes: list[int]) -> Domain:
+        """Worker nodes count from 0. Only they have hyperthreads."""
+        key = derive(root_key(self.deployment.scenario.seed, FOR_PLATFORM), number)
+        hyperthreads = self.deployment.platform.hyperthreads and number >= 0
+        return new_machine(self.arena, self.world.clock, self.tunables, key, domain_sizes, hyperthreads)
+
+    def _new_threads(self, count: int) -> Thread:
+        threads = cython.cast(cython.pointer[Thread], self.arena.take(count * cython.sizeof(Thread)))
+        for index in range(count):
+            threads[index].world = self.world
+        return threads

@@ -1,0 +1,217 @@
+"""The scheduler with time slices: wake-ups, preemption, context switches and hyperthreads, as on Linux.
+
+A core has one pending event: the end of its thread's burst or, if others wait, the tick that ends its slice.
+"""
+
+from __future__ import annotations
+
+import cython
+from cython.cimports.tailtwin.model.bits import put_bit
+from cython.cimports.tailtwin.model.draws import NEVER, next_key
+from cython.cimports.tailtwin.model.sampler import standard_exponential
+from cython.cimports.tailtwin.sim.hardware import DELAYED, ON_CORE, WAITING, Core, Runner
+from cython.cimports.tailtwin.sim.kernel import set_alarm
+from cython.cimports.tailtwin.sim.placement import (
+    core_for,
+    core_to_relieve_on,
+    mark_idle,
+    waiter_to_pull,
+    wake_delay_ns,
+)
+from cython.cimports.tailtwin.sim.runqueue import (
+    insert,
+    is_eligible,
+    join,
+    leave,
+    preempts,
+    remove,
+    take_next,
+)
+from cython.cimports.tailtwin.sim.timeline import NO_SLOT
+
+
+def run(runner: Runner, burst_ns: int) -> int:
+    """Give a thread a burst: at once if its last has just ended, or else by waking it."""
+    runner.remaining_ns = burst_ns
+    if runner.state != ON_CORE:
+        return _wake(runner)
+    return _switch(runner.core) if runner.core.must_switch else _set_alarm(runner.core)
+
+
+def sleep(runner: Runner) -> int:
+    """The thread whose burst has just ended has no more to do."""
+    core = runner.core
+    runner.last_ran_ns = core.domain.clock.now_ns
+    if core.waiting and not is_eligible(core, runner):
+        runner.state = DELAYED
+        insert(core, runner)
+    else:
+        leave(core, runner)
+    return _run_next(core, runner)
+
+
+def end_early(runner: Runner) -> int:
+    """End a spin as soon as the thread has a core."""
+    if runner.state == ON_CORE:
+        _charge(runner.core)
+    runner.remaining_ns = 0
+    return _set_alarm(runner.core) if runner.state == ON_CORE else 0
+
+
+def _charge(core: Core) -> None:
+    """Bring the running thread's accounts up to now."""
+    runner = core.current
+    elapsed_ns = core.domain.clock.now_ns - core.charged_ns
+    if not runner or elapsed_ns <= 0:
+        return
+    tunables = core.domain.machine.tunables
+    core.charged_ns += elapsed_ns
+    core.domain.busy_ns += elapsed_ns
+    core.virtual_sum_ns += elapsed_ns
+    runner.virtual_ns += elapsed_ns
+    if core.charged_ns >= core.burst_end_ns:
+        runner.remaining_ns = 0
+    elif core.slowed:
+        runner.remaining_ns -= cython.cast(cython.longlong, elapsed_ns * tunables.hyperthread_speed)
+    else:
+        runner.remaining_ns -= elapsed_ns
+    if tunables.interrupt_gap_ns:
+        core.until_interrupt_ns -= elapsed_ns
+        while core.until_interrupt_ns < 0:
+            runner.remaining_ns += tunables.interrupt_ns
+            gap_ns = tunables.interrupt_gap_ns * standard_exponential(next_key(core.domain.machine.noise))
+            core.until_interrupt_ns += 1 + cython.cast(cython.longlong, gap_ns)
+
+
+def _wake(runner: Runner) -> int:
+    if runner.state == DELAYED:
+        _withdraw(runner)
+    core = core_for(runner)
+    machine = core.domain.machine
+    waker = machine.handling
+    if core.current and core.current != waker:
+        _charge(core)
+        core.current.remaining_ns += machine.tunables.wake_interrupt_ns
+    if _admit(core, runner) and waker and waker.core != core:
+        waker.debt_ns += machine.tunables.wake_send_ns
+    return 0
+
+
+def _admit(core: Core, runner: Runner) -> bool:
+    """Put a runnable thread on a core that has been charged. Returns whether the core had to be told."""
+    join(core, runner)
+    if not core.current:
+        runner.state = ON_CORE
+        core.current = runner
+        core.charged_ns = core.domain.clock.now_ns + wake_delay_ns(core)
+        _set_busy(core, True)
+        _set_alarm(core)
+        return True
+    runner.state = WAITING
+    insert(core, runner)
+    put_bit(core.domain.crowded, core.index, True)
+    preempting = preempts(core, runner)
+    if core.current == core.domain.machine.handling:
+        core.must_switch |= preempting
+    elif core.current.yielding:
+        core.current.remaining_ns = 0
+        _set_alarm(core)
+    elif preempting:
+        _switch(core)
+    else:
+        _set_alarm(core)
+    return preempting
+
+
+def _switch(core: Core) -> int:
+    """Put the running thread back in the queue, and pick again."""
+    runner = core.current
+    if runner.virtual_ns >= runner.virtual_deadline_ns:
+        runner.virtual_deadline_ns = runner.virtual_ns + core.domain.machine.tunables.slice_ns
+    runner.state = WAITING
+    runner.last_ran_ns = core.domain.clock.now_ns
+    insert(core, runner)
+    return _run_next(core, runner)
+
+
+def _run_next(core: Core, last: Runner) -> int:
+    core.must_switch = False
+    runner = take_next(core) if core.first else cython.NULL
+    put_bit(core.domain.crowded, core.index, core.waiting > 0)
+    if not runner:
+        runner = waiter_to_pull(core)
+        if runner:
+            _withdraw(runner)
+            join(core, runner)
+    core.current = runner
+    if not runner:
+        core.idle_since_ns = core.domain.clock.now_ns
+        return _set_busy(core, False)
+    runner.state = ON_CORE
+    if runner != last:
+        runner.remaining_ns += core.domain.machine.tunables.context_switch_ns
+    return _set_alarm(core)
+
+
+def _set_busy(core: Core, busy: bool) -> int:
+    mark_idle(core, not busy)
+    sibling = core.sibling
+    if sibling:
+        _charge(sibling)
+        sibling.slowed = busy
+        if sibling.current and sibling.current != core.domain.machine.handling:
+            _set_alarm(sibling)
+    return 0
+
+
+def _withdraw(runner: Runner) -> None:
+    """Take a thread out of the queue that it is in."""
+    core = runner.core
+    remove(core, runner)
+    leave(core, runner)
+    put_bit(core.domain.crowded, core.index, core.waiting > 0)
+
+
+def _balance(core: Core) -> int:
+    target = core_to_relieve_on(core)
+    if target:
+        runner = core.last
+        while runner.state != WAITING:
+            runner = runner.previous
+        _withdraw(runner)
+        _charge(target)
+        _admit(target, runner)
+    return 0
+
+
+def _set_alarm(core: Core) -> int:
+    runner, tunables = core.current, core.domain.machine.tunables
+    remaining_ns = runner.remaining_ns
+    if core.slowed:
+        remaining_ns = cython.cast(cython.longlong, min(remaining_ns / tunables.hyperthread_speed, NEVER))
+    alarm_ns = core.burst_end_ns = core.charged_ns + remaining_ns
+    if core.waiting:
+        slice_end_ns = core.charged_ns + max(0, runner.virtual_deadline_ns - runner.virtual_ns)
+        if slice_end_ns < alarm_ns and tunables.tick_ns:
+            # A slice ends only when the kernel looks.
+            slice_end_ns += (tunables.tick_ns - slice_end_ns % tunables.tick_ns) % tunables.tick_ns
+        alarm_ns = min(alarm_ns, slice_end_ns)
+    core.slot = set_alarm(core.domain.clock, core.slot, alarm_ns, _on_alarm, core)
+    return 0
+
+
+def _on_alarm(target: object) -> int:
+    core = cython.cast(cython.pointer[Core], target)
+    core.slot = NO_SLOT
+    _charge(core)
+    runner = core.current
+    if runner.remaining_ns <= 0:
+        core.domain.machine.handling = runner
+        runner.on_burst_end(runner)
+        core.domain.machine.handling = cython.NULL
+    elif core.waiting and core.domain.clock.now_ns < core.burst_end_ns:
+        _balance(core)
+        _switch(core)
+    else:
+        _set_alarm(core)
+    return 0

@@ -1,0 +1,63 @@
+"""Finds worker pools that wait for each other."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import cython
+import networkx as nx
+from cython.cimports.tailtwin.policies.dispatcher import Dispatcher
+from cython.cimports.tailtwin.policies.records import ABANDONED, NONE, QUEUED, RUNNING
+from cython.cimports.tailtwin.sim.cluster import Cluster
+from cython.cimports.tailtwin.sim.records import node_of, tagged
+
+Place = tuple[str, int, int]  # a call's record or a pool, with its node and its index there
+
+
+def find_deadlock(cluster: Cluster) -> list[str] | None:
+    """The services of a cycle that nothing will break, with the first repeated at the end."""
+    waits = _waits(cluster)
+    # A call is stuck if anything that it waits for is; a pool, if all of its running calls are. Start from
+    # everything, and strike out what can move.
+    graph = nx.DiGraph(
+        [(waiter, awaited) for waiter, all_awaited in waits.items() for awaited in all_awaited]
+    )
+    moving = [place for place in graph if not graph.out_degree(place)]
+    while moving:
+        place = moving.pop()
+        if place in graph:
+            waiters = list(graph.predecessors(place))
+            graph.remove_node(place)
+            moving += [
+                waiter for waiter in waiters if waiter in graph and (waiter[0] == "pool" or not graph[waiter])
+            ]
+    if not graph:
+        return None
+    cycle = [_service_of(cluster, waiter) for waiter, _ in nx.find_cycle(graph)]
+    names = [
+        name for position, name in enumerate(cycle) if name != cycle[(position + len(cycle) - 1) % len(cycle)]
+    ] or cycle[:1]
+    return [*names, names[0]]
+
+
+def _service_of(cluster: Cluster, place: Place) -> str:
+    kind, node, index = place
+    dispatcher = cython.cast(Dispatcher, cluster.dispatchers[node])
+    return dispatcher.view.pool_names[index if kind == "pool" else dispatcher.calls.records[index].pool]
+
+
+def _waits(cluster: Cluster) -> defaultdict[Place, list[Place]]:
+    """What each running call and each pool is waiting for. A wait that a timeout will end is left out."""
+    waits: defaultdict[Place, list[Place]] = defaultdict(list)
+    for node in range(cluster.world.node_count):
+        dispatcher = cython.cast(Dispatcher, cluster.dispatchers[node])
+        for index in range(dispatcher.calls.capacity):
+            record = dispatcher.calls.records + index
+            pool = ("pool", node, record.pool)
+            if record.state in (RUNNING, ABANDONED) and not dispatcher.pools.records[record.pool].launching:
+                waits[pool].append(("call", node, index))
+            if record.state in (QUEUED, RUNNING) and record.lane == NONE and tagged(record.origin.tag).caller:
+                job = tagged(record.origin.tag).caller
+                caller = ("call", node_of(job.worker) - cluster.world.nodes, job.record)
+                waits[caller].append(pool if record.state == QUEUED else ("call", node, index))
+    return waits

@@ -1,0 +1,203 @@
+"""The simulated engine: I/O threads that tell the dispatcher what arrives, and carry out its orders."""
+
+from __future__ import annotations
+
+import cython
+from cython.cimports.tailtwin.model.draws import FOR_ATTEMPTS, NEVER, derive
+from cython.cimports.tailtwin.model.memory import acquire, recycle
+from cython.cimports.tailtwin.policies.dispatcher import Dispatcher
+from cython.cimports.tailtwin.policies.records import (
+    ANSWER,
+    COMPLETED,
+    LAUNCH,
+    NONE,
+    RETRY,
+    RUNNING,
+    SHED,
+    START,
+    Order,
+)
+from cython.cimports.tailtwin.sim.kernel import set_alarm
+from cython.cimports.tailtwin.sim.launcher import add_worker, launcher_of
+from cython.cimports.tailtwin.sim.lifetimes import (
+    copy_payload,
+    drop_payload,
+    end_call,
+    record_latency,
+    release,
+)
+from cython.cimports.tailtwin.sim.messages import Route, Task, Thread
+from cython.cimports.tailtwin.sim.records import (
+    Call,
+    Job,
+    Node,
+    Note,
+    as_call,
+    as_job,
+    as_note,
+    next_gateway_thread,
+    node_of,
+    tagged,
+    world_of,
+)
+from cython.cimports.tailtwin.sim.threads import deliver, send
+from cython.cimports.tailtwin.sim.timeline import NO_SLOT
+
+
+def on_external_call(thread: Thread, task: Task) -> int:
+    world_of(thread).tally.external_calls += as_call(task).request.measured
+    return _receive(thread, as_call(task))
+
+
+def on_internal_call(thread: Thread, task: Task) -> int:
+    world, node, call = world_of(thread), node_of(thread), as_call(task)
+    is_here = bool(
+        cython.cast(Dispatcher, node.dispatcher).rules.functions[call.origin.function].pool != NONE
+    )
+    if is_here and node.wiring.local_calls and not call.via_gateway:
+        world.tally.internal_calls += call.request.measured
+        return _receive(thread, call)
+    call.origin.parent = NONE
+    embedded = bool(world.gateway_threads == node.io_threads)
+    return send(thread, task, node.wiring.relay, thread if embedded else next_gateway_thread(world))
+
+
+def on_finish(thread: Thread, task: Task) -> int:
+    world, job = world_of(thread), as_job(task)
+    dispatcher = node_of(thread).dispatcher
+    record = cython.cast(Dispatcher, dispatcher).calls.records + job.record
+    if record.state == RUNNING and job.outcome == COMPLETED:
+        answer = tagged(record.origin.tag).task
+        answer.size_bytes = task.size_bytes
+        if task.has_payload:
+            copy_payload(world, task, answer)
+        elif answer.has_payload:
+            drop_payload(world, answer)
+    if task.has_payload:
+        drop_payload(world, task)
+    cython.cast(Dispatcher, dispatcher).complete(job.record, job.outcome, world.clock.now_ns)
+    release(world, job.request)
+    recycle(world.jobs, job)
+    return _obey(thread)
+
+
+def on_relayed_answer(thread: Thread, task: Task) -> int:
+    return send(thread, task, node_of(thread).wiring.reply, as_call(task).caller.worker)
+
+
+def on_thread_ready(thread: Thread, task: Task) -> int:
+    world, node, number = world_of(thread), node_of(thread), as_note(task).number
+    recycle(world.notes, task)
+    add_worker(world, node, number)
+    cython.cast(Dispatcher, node.dispatcher).thread_ready(number, world.clock.now_ns)
+    return _obey(thread)
+
+
+def on_mail(thread: Thread, task: Task) -> int:
+    task.size_bytes = task.onward_bytes
+    return send(thread, task, task.onward_route, task.onward_to)
+
+
+def on_tick(thread: Thread, task: Task) -> int:
+    node = node_of(thread)
+    node.alarm_ns = NEVER
+    cython.cast(Dispatcher, node.dispatcher).expire(world_of(thread).clock.now_ns)
+    return _obey(thread)
+
+
+def watch_timers(node: Node) -> int:
+    """Set the alarm for the dispatcher's next timer. One that has rung stays so until it is handled."""
+    wake_ns = cython.cast(Dispatcher, node.dispatcher).wake_ns
+    if wake_ns < node.alarm_ns:
+        node.alarm_ns = wake_ns
+        node.alarm_slot = set_alarm(node.domains.clock, node.alarm_slot, wake_ns, _on_alarm, node)
+    return 0
+
+
+def _on_alarm(target: object) -> int:
+    node = cython.cast(cython.pointer[Node], target)
+    node.alarm_slot = NO_SLOT
+    node.tick.route, node.tick.to = node.wiring.tick, node.io_threads
+    return deliver(node.tick)
+
+
+def _receive(thread: Thread, call: Call) -> int:
+    cython.cast(Dispatcher, node_of(thread).dispatcher).arrive(call.origin, world_of(thread).clock.now_ns)
+    return _obey(thread)
+
+
+def _obey(thread: Thread) -> int:
+    node = node_of(thread)
+    if node.io_thread_count > 1:
+        # The burst that has just ended held the lock last. If another thread had it then, this one waits.
+        now_ns = world_of(thread).clock.now_ns
+        node.lock_free_ns = max(now_ns, node.lock_free_ns + node.wiring.lock_ns)
+        thread.runner.debt_ns += node.lock_free_ns - now_ns
+    orders = cython.cast(Dispatcher, node.dispatcher).orders
+    while orders.next < orders.count:
+        # A copy, as a hop that runs in line may tell the dispatcher more, and move its orders.
+        order = orders.items[orders.next]
+        orders.next += 1
+        if order.kind == START:
+            _start(thread, cython.address(order))
+        elif order.kind in (ANSWER, RETRY):
+            _answer(thread, cython.address(order))
+        else:
+            _manage(thread, cython.address(order))
+    return watch_timers(node)
+
+
+def _start(thread: Thread, order: Order) -> int:
+    world, node, call = world_of(thread), node_of(thread), tagged(order.tag)
+    record = cython.cast(Dispatcher, node.dispatcher).calls.records + order.call
+    job = cython.cast(cython.pointer[Job], acquire(world.jobs))
+    job.request = call.request
+    job.request.references += 1
+    job.worker = node.workers[order.thread]
+    job.key = derive(derive(call.key, FOR_ATTEMPTS), record.attempt) if record.attempt else call.key
+    job.record, job.record_id, job.deadline_ns = order.call, record.id, record.deadline_ns
+    job.function = call.origin.function
+    job.task.size_bytes = call.task.size_bytes
+    job.task.has_payload = False
+    if call.task.has_payload:
+        copy_payload(world, call.task, job.task)
+    return _send_on_channel(thread, job.task, node.wiring.start, job.worker)
+
+
+def _answer(thread: Thread, order: Order) -> int:
+    world, node, call = world_of(thread), node_of(thread), tagged(order.tag)
+    if call.request.measured:
+        tally = world.tally.functions + call.origin.function
+        tally.outcomes[order.outcome] += 1
+        if order.outcome == COMPLETED:
+            record_latency(world, cython.address(tally.latency), order.latency_ns)
+    if order.kind == RETRY:
+        return 0
+    call.outcome = order.outcome
+    if order.outcome != COMPLETED:
+        call.request.was_shed |= order.outcome == SHED
+        call.task.size_bytes = 0
+    if call.gateway_thread:
+        return send(thread, call.task, node.wiring.report, call.gateway_thread)
+    if call.caller:
+        return _send_on_channel(thread, call.task, node.wiring.reply, call.caller.worker)
+    return end_call(world, call)
+
+
+def _manage(thread: Thread, order: Order) -> int:
+    world, node = world_of(thread), node_of(thread)
+    note = cython.cast(cython.pointer[Note], acquire(world.notes))
+    note.number = order.thread
+    note.task.size_bytes = 0
+    if order.kind == LAUNCH:
+        return _send_on_channel(thread, note.task, node.wiring.launch, launcher_of(world, node, order.pool))
+    return _send_on_channel(thread, note.task, node.wiring.retire, node.workers[order.thread])
+
+
+def _send_on_channel(thread: Thread, task: Task, route: Route, to: Thread) -> int:
+    """Only the I/O thread that has a channel writes to it; the others go through its mailbox."""
+    if to.engine == thread:
+        return send(thread, task, route, to)
+    task.onward_route, task.onward_to, task.onward_bytes = route, to, task.size_bytes
+    task.size_bytes = 0
+    return send(thread, task, node_of(thread).wiring.mailbox, to.engine)

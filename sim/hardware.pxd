@@ -1,0 +1,110 @@
+# Machines and their cores, and a thread as the scheduler sees it.
+
+from libc.stdint cimport int64_t, uint64_t
+
+from tailtwin.model.draws cimport Stream
+from tailtwin.model.sampler cimport Sampler
+from tailtwin.sim.kernel cimport Clock
+from tailtwin.sim.timeline cimport Callback, Timeline
+
+cdef enum:
+    MAX_WAKE_POINTS = 16
+
+
+# The scheduler's part of a `Platform`, which names and explains these.
+cdef struct Tunables:
+    int64_t slice_ns
+    int64_t tick_ns
+    int64_t context_switch_ns
+    int64_t cache_hot_ns
+    double hyperthread_speed
+    double pull_chance
+    double balance_chance  # at each end of a slice
+    int64_t wake_send_ns
+    int64_t wake_interrupt_ns
+    int64_t wake_fast_ns
+    int wake_points
+    int64_t wake_idle_ns[MAX_WAKE_POINTS]
+    int64_t wake_slow_ns[MAX_WAKE_POINTS]
+    int64_t halt_poll_min_ns
+    int64_t halt_poll_max_ns
+    double interrupt_gap_ns  # a mean; 0 for none
+    int64_t interrupt_ns
+    double stall_gap_ns
+    Sampler stall[1]
+
+
+cdef enum RunState:
+    ASLEEP
+    WAITING  # for a core
+    ON_CORE
+    DELAYED  # asleep, but kept in the run queue until it has paid off its lag
+
+
+cdef struct Runner:
+    Callback on_burst_end  # given the runner, still on its core; it must ask for more or sleep
+    Domain* domain
+    RunState state
+    bint yielding  # its burst is a spin that gives way to any other thread
+    int slot  # under the fluid scheduler
+    int64_t debt_ns  # CPU time that it owes, to be paid with its next burst
+    int64_t remaining_ns
+    Core* core  # where it is, or last was
+    Runner* next
+    Runner* previous
+    int64_t virtual_ns
+    int64_t virtual_deadline_ns
+    int64_t lag_ns
+    int64_t last_ran_ns
+
+
+cdef struct Core:
+    Domain* domain
+    Core* sibling  # the other hyperthread, if any
+    int index  # in its domain
+    int slot
+    Runner* current
+    Runner* first  # the queue, by virtual deadline; `current` is not in it
+    Runner* last
+    int members  # the queue and `current`
+    int waiting
+    int64_t virtual_sum_ns  # over the members
+    int64_t charged_ns  # up to when `current` has been charged; in the future while the core wakes
+    int64_t burst_end_ns
+    bint slowed  # its sibling is busy
+    bint must_switch  # once the handler that is running on it returns
+    int64_t idle_since_ns
+    int64_t halt_poll_ns
+    int64_t until_interrupt_ns
+
+
+# The cores that a set of threads may use: all of a machine's, unless threads are pinned.
+cdef struct Domain:
+    Machine* machine
+    Clock* clock
+    int size
+    bint fluid
+    double busy_ns
+
+    # Under time slices. Each mask has a bit for each core.
+    Core* cores
+    int words
+    uint64_t* idle
+    uint64_t* wholly_idle  # and so is its sibling
+    uint64_t* crowded  # a thread is waiting
+    int threads_made
+
+    # As a fluid.
+    Timeline bursts[1]  # by the virtual time at which they end
+    int runnable
+    int slot
+    bint ending_burst
+    int64_t virtual_ns
+    int64_t updated_ns
+
+
+cdef struct Machine:
+    Tunables* tunables
+    Stream noise[1]
+    Runner* handling  # whose burst has just ended, and so is the waker of any thread that is woken now
+    int64_t next_stall_ns

@@ -1,0 +1,98 @@
+# Threads, and the messages that they pass. Every actor of the simulated world is a thread that runs tasks.
+
+from libc.stdint cimport int64_t, uint64_t
+
+from tailtwin.model.sampler cimport Sampler
+from tailtwin.sim.hardware cimport Runner
+
+ctypedef int (*Handler)(Thread* thread, Task* task) except -1 nogil
+
+
+# One way for one kind of message: what it costs at each end and on the way, and who handles it.
+cdef struct Route:
+    Handler handler
+    bint free  # all that follows is 0
+    int64_t send_ns
+    int64_t receive_ns
+    int64_t handle_ns  # the receiver's own code
+    int64_t epoll_ns  # once for each batch that the receiver drains
+    int64_t doorbell_ns  # at each end, if the receiver sleeps
+    int64_t inline_bytes
+    int64_t overflow_ns
+    double copy_ns_per_byte
+    double wire_ns_per_byte
+    Sampler latency[1]
+
+
+# Some CPU time, and what to do once it is spent. A message is a task that changes threads.
+cdef struct Task:
+    Task* next
+    Handler run
+    int64_t cost_ns
+    Route* route
+    Thread* to
+    int64_t size_bytes
+    int64_t delay_ns  # on the way, besides the route's latency
+    uint64_t key  # for the route's latency
+    Route* onward_route  # after a mailbox
+    Thread* onward_to
+    int64_t onward_bytes
+    bint has_payload  # a handler's bytes, which the world keeps under the task's address
+
+
+cdef struct Tasks:
+    Task* first
+    Task* last
+
+
+cdef enum Activity:
+    IDLE
+    BUSY
+    SPINNING
+
+
+cdef enum Waiting:
+    BLOCK
+    POLL
+    SPIN_THEN_BLOCK
+
+
+cdef struct Thread:
+    Runner runner[1]
+    Activity activity
+    Waiting waiting
+    bint outside  # it stands for the clients, whose own costs are no part of the system
+    Task* task  # whose burst is under way
+    Tasks agenda[1]  # its own, which come before any message
+    Tasks inbox[1]
+    int unread
+    int batch  # messages left of those that its last epoll found; -1 while it is in one
+    int64_t spin_ns
+    void* world
+    void* node  # NULL off the worker nodes
+    Thread* engine  # of a worker or a launcher: the I/O thread that has its channel
+
+
+ctypedef Thread** Threads
+
+
+cdef inline void append(Tasks* tasks, Task* task) noexcept nogil:
+    task.next = NULL
+    if tasks.first:
+        tasks.last.next = task
+    else:
+        tasks.first = task
+    tasks.last = task
+
+
+cdef inline void prepend(Tasks* tasks, Task* task) noexcept nogil:
+    task.next = tasks.first
+    if not tasks.first:
+        tasks.last = task
+    tasks.first = task
+
+
+cdef inline Task* take(Tasks* tasks) noexcept nogil:
+    cdef Task* task = tasks.first
+    tasks.first = task.next
+    return task

@@ -1,0 +1,98 @@
+"""Which core a thread wakes on or is moved to, and how long an idle core takes to wake."""
+
+from __future__ import annotations
+
+import cython
+from cython.cimports.tailtwin.model.bits import has_bit, next_bit, put_bit
+from cython.cimports.tailtwin.model.draws import fraction, next_key
+from cython.cimports.tailtwin.model.sampler import draw, standard_exponential
+from cython.cimports.tailtwin.sim.hardware import WAITING, Core, Runner, Tunables
+
+
+def core_for(runner: Runner) -> Core:
+    """Its last core if that is idle; or an idle one, best with an idle sibling; or else its last core."""
+    domain, last = runner.domain, runner.core
+    if has_bit(domain.idle, last.index):
+        return last
+    index = next_bit(domain.wholly_idle, domain.words, last.index)
+    if index < 0 and last.sibling:
+        index = next_bit(domain.idle, domain.words, last.index)
+    return last if index < 0 else domain.cores + index
+
+
+def mark_idle(core: Core, idle: bool) -> None:
+    put_bit(core.domain.idle, core.index, idle)
+    sibling = core.sibling
+    if sibling:
+        idle = idle and has_bit(sibling.domain.idle, sibling.index)
+        put_bit(sibling.domain.wholly_idle, sibling.index, idle)
+    put_bit(core.domain.wholly_idle, core.index, idle)
+
+
+def waiter_to_pull(core: Core) -> Runner:
+    """For a core that is about to idle: another core's waiter whose cache has gone cold, or NULL."""
+    domain = core.domain
+    tunables = domain.machine.tunables
+    index = next_bit(domain.crowded, domain.words, core.index)
+    if index < 0 or fraction(next_key(domain.machine.noise)) >= tunables.pull_chance:
+        return cython.NULL
+    start = index
+    while True:
+        runner = domain.cores[index].first
+        while runner:
+            if runner.state == WAITING and domain.clock.now_ns - runner.last_ran_ns >= tunables.cache_hot_ns:
+                return runner
+            runner = runner.next
+        index = next_bit(domain.crowded, domain.words, (index + 1) % domain.size)
+        if index == start:
+            return cython.NULL
+
+
+def core_to_relieve_on(core: Core) -> Core:
+    """For a crowded core at the end of a slice: now and then, a core with two threads fewer. Or NULL."""
+    domain = core.domain
+    if fraction(next_key(domain.machine.noise)) >= domain.machine.tunables.balance_chance:
+        return cython.NULL
+    lightest = core
+    for index in range(domain.size):
+        other = domain.cores + index
+        if not other.current:
+            return other
+        if other.waiting < lightest.waiting:
+            lightest = other
+    return lightest if lightest.waiting + 2 <= core.waiting else cython.NULL
+
+
+def wake_delay_ns(core: Core) -> int:
+    """A hypervisor polls for a while before it halts an idle core, and adapts that window as KVM does."""
+    machine, now_ns = core.domain.machine, core.domain.clock.now_ns
+    tunables = machine.tunables
+    idle_ns = now_ns - core.idle_since_ns
+    delay_ns = tunables.wake_fast_ns
+    if idle_ns > core.halt_poll_ns:
+        delay_ns = _slow_wake_ns(tunables, idle_ns)
+        if idle_ns > tunables.halt_poll_max_ns:
+            core.halt_poll_ns //= 2
+        else:
+            core.halt_poll_ns = min(
+                max(2 * core.halt_poll_ns, tunables.halt_poll_min_ns), tunables.halt_poll_max_ns
+            )
+    if tunables.stall_gap_ns and now_ns >= machine.next_stall_ns:
+        delay_ns += draw(tunables.stall, next_key(machine.noise)) if machine.next_stall_ns else 0
+        gap_ns = tunables.stall_gap_ns * standard_exponential(next_key(machine.noise))
+        machine.next_stall_ns = now_ns + 1 + cython.cast(cython.longlong, gap_ns)
+    return delay_ns
+
+
+def _slow_wake_ns(tunables: Tunables, idle_ns: int) -> int:
+    if not tunables.wake_points:
+        return tunables.wake_fast_ns
+    if idle_ns <= tunables.wake_idle_ns[0]:
+        return tunables.wake_slow_ns[0]
+    for above in range(1, tunables.wake_points):
+        if idle_ns < tunables.wake_idle_ns[above]:
+            from_ns, to_ns = tunables.wake_idle_ns[above - 1], tunables.wake_idle_ns[above]
+            low_ns, high_ns = tunables.wake_slow_ns[above - 1], tunables.wake_slow_ns[above]
+            share = cython.cast(cython.double, idle_ns - from_ns) / (to_ns - from_ns)
+            return low_ns + cython.cast(cython.longlong, share * (high_ns - low_ns))
+    return tunables.wake_slow_ns[tunables.wake_points - 1]

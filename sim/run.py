@@ -1,0 +1,208 @@
+"""One simulated run: the slow-moving SimPy processes that conduct it, and its result."""
+
+from collections.abc import Callable, Generator
+from itertools import accumulate
+from typing import Any
+
+import simpy
+
+from tailtwin.model.deployment import Deployment
+from tailtwin.model.errors import InputError
+from tailtwin.model.load import bursts
+from tailtwin.model.result import Cpu, Result, version
+from tailtwin.model.saturation import Sample, keeps_growing
+from tailtwin.model.units import MAX_RATE_RPS, SECOND, US, nanoseconds
+from tailtwin.policies.choosing import scenario_as_written
+from tailtwin.sim import readings
+from tailtwin.sim.clients import Answer
+from tailtwin.sim.cluster import Cluster
+from tailtwin.sim.deadlock import find_deadlock
+from tailtwin.sim.environment import Environment
+from tailtwin.sim.handlers import Handlers
+
+CHECKPOINTS = 128
+BACKLOG_CALLS = 1_000_000
+MAX_BACKLOG = 10_000_000
+
+Process = Generator[simpy.Event, Any, None]
+
+
+class Run:
+    """Warms up, measures for the duration, stops the load, and lets what was measured finish.
+
+    Every rate of the deployment is a number by now.
+    """
+
+    def __init__(self, deployment: Deployment, env: Environment, capacity_rps: float | None = None) -> None:
+        if env.now or env.kernel.peek() is not None:
+            raise InputError("a simulation needs an environment of its own, which has not run yet")
+        self.env = env
+        self.scenario = deployment.scenario
+        self._deployment = deployment
+        self._capacity_rps = capacity_rps
+        self._handlers = Handlers(deployment.scenario, env)
+        self._cluster = Cluster(deployment, env.kernel, self._handlers)
+        self._clients = self._cluster.clients
+        self._clients.measure_from_ns = deployment.warmup_ns
+        self._clients.end_ns = deployment.warmup_ns + deployment.duration_ns
+        self._clients.max_backlog = self._backlog_limit()
+        self._clients.on_refusals = self._on_refusals
+        self._full, self._overwhelmed = env.event(), env.event()
+        self._samples: list[Sample] = []
+        self._rate_rps = self._burst_factor = 1.0
+        self._progress: Callable[[float], object] = lambda share: None
+        self._start_load()
+        if self._cluster.balancer_interval_ns:
+            env.process(self._tick_balancer(self._cluster.balancer_interval_ns))
+        self._conductor = env.process(self._conduct())
+
+    @property
+    def in_flight(self) -> int:
+        """The requests that have any call under way."""
+        return self._cluster.backlog
+
+    @property
+    def nodes(self) -> list[Any]:
+        """Each node's dispatcher, with its `view` and its own `concurrency` and `ordering` policies."""
+        return list(self._cluster.dispatchers)
+
+    def set_rate(self, rate_rps: float) -> None:
+        """Change the rate of an open load from now on."""
+        if not self.scenario.load.rates:
+            raise InputError(f'"{self.scenario.load.arrivals}" arrivals have no rate to set')
+        if not 0 <= rate_rps <= MAX_RATE_RPS:
+            raise InputError(f"the rate must be from 0 to {MAX_RATE_RPS:,.0f} a second, not {rate_rps}")
+        self._rate_rps = rate_rps
+        self._clients.set_rate(rate_rps * self._burst_factor)
+        self._rate_changed_at = len(self._samples)
+
+    def on_answer(self, listener: Callable[[Answer], object]) -> None:
+        """Have `listener` called as each request ends, those of the warm-up too."""
+        self._clients.listen(listener)
+
+    def run(self, progress: Callable[[float], object] | None = None) -> Result:
+        """Run to the end, from wherever the environment has got to. `progress` is told the share done."""
+        self._progress = progress or self._progress
+        result: Result = self.env.run(until=self._conductor)
+        return result
+
+    def _conduct(self) -> Generator[simpy.Event, Any, Result]:
+        env, clients, deployment = self.env, self._clients, self._deployment
+        for checkpoint_ns in _checkpoints(0, deployment.warmup_ns, CHECKPOINTS // 8):
+            yield env.timeout(checkpoint_ns - env.now) | self._full
+            self._progress(env.now / clients.end_ns)
+            if self._full.triggered:  # No steady state lies ahead, so there is none to warm up to.
+                clients.measure_from_ns, clients.end_ns = env.now, env.now + deployment.duration_ns
+                break
+
+        cpu_before_ns, completed_before = readings.cpu_ns(self._cluster), clients.completed
+        for checkpoint_ns in _checkpoints(env.now, deployment.duration_ns, CHECKPOINTS):
+            yield env.timeout(checkpoint_ns - env.now) | self._overwhelmed
+            self._samples.append(Sample(clients.arrived, self.in_flight))
+            self._progress(env.now / clients.end_ns)
+            if self._overwhelmed.triggered:
+                clients.end_ns = env.now
+                break
+        cpu_ns, completed = (
+            readings.cpu_ns(self._cluster) - cpu_before_ns,
+            clients.completed - completed_before,
+        )
+
+        saturated = bool(clients.refused) or self._backlog_grows()
+        if not saturated:
+            settled = env.event()
+            self._cluster.when_settled(lambda: settled.triggered or settled.succeed())
+            yield settled | env.timeout(
+                max(60 * SECOND, deployment.duration_ns, 100 * deployment.graph.latency_ns)
+            )
+            completed = readings.requests(self._cluster).completed
+        return self._result(saturated, completed, cpu_ns)
+
+    def _backlog_grows(self) -> bool:
+        # A higher rate holds more requests in flight, so only growth since the last change is telling.
+        steady = self._samples[self._rate_changed_at :]
+        if len(steady) >= CHECKPOINTS // 16:
+            return keeps_growing(steady)
+        explained = 10 * self._rate_rps * self._deployment.graph.latency_ns / SECOND
+        return self.in_flight > explained and any(
+            keeps_growing(self._samples[start:]) for start in (0, CHECKPOINTS // 2, CHECKPOINTS * 3 // 4)
+        )
+
+    def _result(self, saturated: bool, completed: int, cpu_ns: float) -> Result:
+        cluster, load = self._cluster, self.scenario.load
+        requests = readings.requests(cluster)
+        measured_ns = max(1, self._clients.end_ns - self._clients.measure_from_ns)
+        deadlock = find_deadlock(cluster) if self.in_flight else None
+        cores = sum(group.runtime.nodes * group.runtime.cores for group in self._deployment.groups)
+        return Result(
+            source="simulated",
+            saturated=saturated or deadlock is not None,
+            throughput_rps=completed * SECOND / measured_ns,
+            requests=requests,
+            calls=readings.calls(cluster),
+            latency_us=readings.latency(cluster),
+            functions=readings.functions(cluster),
+            request_kinds=readings.request_kinds(cluster),
+            cpu=Cpu(cores, cpu_ns / measured_ns, cpu_ns / US / completed if completed else None),
+            duration_s=measured_ns / SECOND,
+            rate_rps=load.rates[0].amount if load.rates and not load.steps else None,
+            capacity_rps=self._capacity_rps,
+            deadlock=deadlock,
+            errors=self._handlers.errors,
+            seed=self.scenario.seed,
+            scenario=scenario_as_written(self.scenario),
+            version=version(),
+        )
+
+    def _backlog_limit(self) -> int:
+        """Enough to bound memory, but well above what the load would hold in flight with no queueing."""
+        load, graph = self.scenario.load, self._deployment.graph
+        if load.max_backlog:
+            return load.max_backlog
+        if not load.rates:
+            return MAX_BACKLOG  # The clients, or the recorded arrivals, are a bound already.
+        unqueued = max(rate.amount for rate in load.rates) * graph.latency_ns / SECOND
+        return round(
+            min(max(BACKLOG_CALLS / max(10, graph.calls_per_request), 100, 10 * unqueued), MAX_BACKLOG)
+        )
+
+    def _on_refusals(self) -> None:
+        if not self._full.triggered:
+            self._full.succeed()
+        if readings.refused(self._cluster) >= self._clients.max_backlog and not self._overwhelmed.triggered:
+            self._overwhelmed.succeed()
+
+    def _start_load(self) -> None:
+        load = self.scenario.load
+        self._rate_changed_at = 0
+        if load.rates:
+            self.set_rate(load.rates[0].amount)
+        if load.arrivals == "stepped":
+            self.env.process(self._follow_steps())
+        if load.arrivals == "bursty":
+            self.env.process(self._follow_bursts())
+
+    def _follow_steps(self) -> Process:
+        load = self.scenario.load
+        ends_ns = accumulate(nanoseconds(stage.duration) for stage in load.steps)
+        for end_ns, next_rate in zip(ends_ns, load.rates[1:], strict=False):
+            yield self.env.timeout(self._deployment.warmup_ns + end_ns - self.env.now)
+            if self.env.now < self._clients.end_ns:
+                self.set_rate(next_rate.amount)
+
+    def _follow_bursts(self) -> Process:
+        for factor, length_ns in bursts(self.scenario.load.burst, self.scenario.seed):
+            if self.env.now >= self._clients.end_ns:
+                return
+            self._burst_factor = factor
+            self._clients.set_rate(self._rate_rps * self._burst_factor)
+            yield self.env.timeout(length_ns)
+
+    def _tick_balancer(self, interval_ns: int) -> Process:
+        while True:
+            yield self.env.timeout(interval_ns)
+            self._cluster.tick_balancer()
+
+
+def _checkpoints(start_ns: int, length_ns: int, count: int) -> list[int]:
+    return [start_ns + length_ns * number // count for number in range(1, count + 1)] if length_ns else []

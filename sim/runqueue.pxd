@@ -1,0 +1,11 @@
+from tailtwin.sim.hardware cimport Core, Runner
+
+cdef bint is_eligible(Core* core, Runner* runner) noexcept nogil
+cdef void join(Core* core, Runner* runner) noexcept nogil
+cdef void leave(Core* core, Runner* runner) noexcept nogil
+cdef void insert(Core* core, Runner* runner) noexcept nogil
+cdef void remove(Core* core, Runner* runner) noexcept nogil
+cdef Runner* take_next(Core* core) noexcept nogil
+cdef bint preempts(Core* core, Runner* wakee) noexcept nogil
+
+cdef Runner* _first_eligible(Core* core) noexcept nogil

@@ -1,0 +1,95 @@
+"""One core's run queue, by Linux's EEVDF rules for threads of equal weight.
+
+A thread's lag is how far its virtual time is behind the mean. It is eligible if its lag is not negative,
+and the eligible thread with the earliest virtual deadline runs. Lag is kept across sleep.
+"""
+
+from __future__ import annotations
+
+import cython
+from cython.cimports.tailtwin.sim.hardware import ASLEEP, DELAYED, Core, Runner
+
+
+def is_eligible(core: Core, runner: Runner) -> bool:
+    return runner.virtual_ns * core.members <= core.virtual_sum_ns
+
+
+def join(core: Core, runner: Runner) -> None:
+    """Make a thread a member, placed so that it has its old lag once it counts in the mean itself."""
+    if core.members:
+        runner.virtual_ns = (core.virtual_sum_ns - runner.lag_ns * (core.members + 1)) // core.members
+    else:
+        runner.virtual_ns = core.virtual_sum_ns = 0
+    runner.virtual_deadline_ns = runner.virtual_ns + core.domain.machine.tunables.slice_ns
+    runner.core = core
+    core.members += 1
+    core.virtual_sum_ns += runner.virtual_ns
+
+
+def leave(core: Core, runner: Runner) -> None:
+    if core.members == 1:
+        runner.lag_ns = 0
+    else:
+        tunables = core.domain.machine.tunables
+        most_ns = max(2 * tunables.slice_ns, tunables.tick_ns)
+        lag_ns = max(-most_ns, min(core.virtual_sum_ns // core.members - runner.virtual_ns, most_ns))
+        # A sleeper may pay off a debt by staying in the queue, but earns no credit there.
+        runner.lag_ns = min(lag_ns, 0) if runner.state == DELAYED else lag_ns
+    runner.state = ASLEEP
+    core.members -= 1
+    core.virtual_sum_ns -= runner.virtual_ns
+
+
+def insert(core: Core, runner: Runner) -> None:
+    """Queue a member, WAITING or DELAYED. A new deadline is usually the latest, so search from there."""
+    before, after = core.last, cython.cast(cython.pointer[Runner], cython.NULL)
+    while before and before.virtual_deadline_ns > runner.virtual_deadline_ns:
+        before, after = before.previous, before
+    runner.previous, runner.next = before, after
+    if before:
+        before.next = runner
+    else:
+        core.first = runner
+    if after:
+        after.previous = runner
+    else:
+        core.last = runner
+    core.waiting += runner.state != DELAYED
+
+
+def remove(core: Core, runner: Runner) -> None:
+    if runner.previous:
+        runner.previous.next = runner.next
+    else:
+        core.first = runner.next
+    if runner.next:
+        runner.next.previous = runner.previous
+    else:
+        core.last = runner.previous
+    core.waiting -= runner.state != DELAYED
+
+
+def take_next(core: Core) -> Runner:
+    """The thread to run on a core that has no current one, or NULL. Sleepers that are reached drop out."""
+    while core.first:
+        runner = _first_eligible(core)
+        remove(core, runner)
+        if runner.state != DELAYED:
+            return runner
+        leave(core, runner)
+    return cython.NULL
+
+
+def preempts(core: Core, wakee: Runner) -> bool:
+    if not is_eligible(core, wakee):
+        return False
+    if core.current.virtual_ns >= core.current.virtual_deadline_ns:
+        return True
+    return not is_eligible(core, core.current) and _first_eligible(core) == wakee
+
+
+def _first_eligible(core: Core) -> Runner:
+    runner = core.first
+    while not is_eligible(core, runner):
+        runner = runner.next
+    return runner

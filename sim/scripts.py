@@ -1,0 +1,95 @@
+"""Lets a compiled worker walk a Python handler just as it walks a function's steps."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import cython
+from cython.cimports.tailtwin.model.memory import acquire
+from cython.cimports.tailtwin.model.program import BLOCKED, CALL, FINISHED, WAIT, WORK, Action
+from cython.cimports.tailtwin.sim.kernel import call_at
+from cython.cimports.tailtwin.sim.records import Call, Job, Note, World, node_of
+from cython.cimports.tailtwin.sim.threads import deliver
+
+from tailtwin.sim.handlers import Ask, Handlers, Script
+
+
+class Scripts:
+    world: World
+
+    def __init__(self, handlers: Handlers) -> None:
+        self.handlers = handlers
+        self.running: dict[int, Script] = {}
+        self.payloads: dict[int, bytes] = {}
+        self.next_input = b""
+
+    def begin(self, job: Job) -> int:
+        with cython.gil:
+            address = cython.cast(cython.size_t, job)
+            payload = self.payloads.pop(address) if job.task.has_payload else bytes(job.task.size_bytes)
+            self.running[address] = self.handlers.start(job.function, job.request.number, job.key, payload)
+        job.task.has_payload = False
+        return 0
+
+    def next_need(self, job: Job, action: Action) -> int:
+        with cython.gil:
+            address = cython.cast(cython.size_t, job)
+            script = self.running[address]
+            while ask := script.next_ask():
+                action.waiter = cython.cast(cython.p_void, ask)
+                action.key, action.amount_ns = ask.key, ask.amount_ns
+                if ask.kind == "call":
+                    action.subject, action.detach, action.gateway = ask.function, ask.detach, ask.gateway
+                    self.next_input = ask.payload
+                    return CALL
+                if ask.kind != "event":
+                    return WORK if ask.kind == "work" else WAIT
+                ask.event.callbacks.append(partial(self._on_event, address, ask))
+            if not script.finished:
+                return BLOCKED
+            del self.running[address]
+            job.walk.failed = script.output is None
+            if script.output:
+                self.payloads[address] = script.output
+                job.task.has_payload = True
+            return FINISHED
+
+    def resume(self, job: Job, waiter: object, answered: Call) -> int:
+        with cython.gil:
+            script = self.running[cython.cast(cython.size_t, job)]
+            if answered:
+                output = self.payloads.get(cython.cast(cython.size_t, answered)) or bytes(
+                    answered.task.size_bytes
+                )
+                script.answer(cython.cast(object, waiter), answered.outcome, output)
+            else:
+                script.wake(cython.cast(object, waiter))
+        return 0
+
+    def attach_input(self, call: Call) -> int:
+        """Give a handler's call its payload. With none, the callee's `input_size` stands."""
+        with cython.gil:
+            if self.next_input:
+                self.payloads[cython.cast(cython.size_t, call)] = self.next_input
+                call.task.has_payload, call.task.size_bytes = True, len(self.next_input)
+        return 0
+
+    def settle_output(self, job: Job) -> int:
+        """A handler's output has its own size. Steps have no output, so their input goes no further."""
+        with cython.gil:
+            address = cython.cast(cython.size_t, job)
+            if self.world.functions[job.function].ops:
+                del self.payloads[address]
+                job.task.has_payload = False
+            else:
+                job.task.size_bytes = len(self.payloads[address])
+        return 0
+
+    def _on_event(self, address: int, ask: Ask, event: object) -> None:
+        """A SimPy event that a handler waits for wakes its worker, as a timer would."""
+        job = cython.cast(cython.pointer[Job], cython.cast(cython.size_t, address))
+        note = cython.cast(cython.pointer[Note], acquire(self.world.notes))
+        note.job, note.waiter = job, cython.cast(cython.p_void, ask)
+        note.task.route, note.task.to, note.task.size_bytes = node_of(job.worker).wiring.timer, job.worker, 0
+        ask.event.defused = True  # If it failed, the handler is the one to hear of it.
+        call_at(self.world.clock, self.world.clock.now_ns, deliver, note.task)

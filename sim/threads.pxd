@@ -1,0 +1,38 @@
+from libc.stdint cimport int64_t
+
+from tailtwin.sim.hardware cimport Domain
+from tailtwin.sim.messages cimport BUSY, IDLE, Handler, Route, Task, Thread, append
+
+cdef int start(Thread* thread, Domain* domain) except -1 nogil
+cdef int serve(Thread* thread) except -1 nogil
+cdef int send_at_cost(Thread* sender, Task* task, Route* route, Thread* to) except -1 nogil
+cdef int send_after(Thread* thread, Task* task, Route* route, int64_t delay_ns) except -1 nogil
+cdef int deliver(void* target) except -1 nogil
+
+cdef int _rest(Thread* thread, bint may_spin) except -1 nogil
+cdef int _burst(Thread* thread, Task* task, int64_t cost_ns) except -1 nogil
+cdef int _on_burst_end(void* target) except -1 nogil
+cdef int64_t _copy_ns(Task* task) noexcept nogil
+cdef int _on_sent(Thread* sender, Task* task) except -1 nogil
+cdef int _on_rung(Thread* sender, Task* task) except -1 nogil
+cdef int _transmit(Task* task) except -1 nogil
+
+
+cdef inline void spend(Thread* thread, Task* task, int64_t cost_ns, Handler then) noexcept nogil:
+    """From a handler: once the thread's earlier tasks are done, use `cost_ns` of CPU and run `then`."""
+    task.cost_ns = cost_ns
+    task.run = then
+    append(thread.agenda, task)
+
+
+cdef inline int send(Thread* sender, Task* task, Route* route, Thread* to) except -1 nogil:
+    """From a handler: pass a task to another thread, or to itself."""
+    if not route.free or sender.agenda.first or to.activity != IDLE:
+        return send_at_cost(sender, task, route, to)
+    # A hop that costs nothing needs no core, so it runs in line. A busy receiver is never re-entered.
+    to.activity = BUSY
+    route.handler(to, task)
+    if to.agenda.first or to.inbox.first or to.runner.debt_ns:
+        return serve(to)
+    to.activity = IDLE
+    return 0

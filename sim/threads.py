@@ -1,0 +1,163 @@
+"""A thread's loop: do its own tasks, then read its messages, then wait. It needs a core only for what costs.
+
+A message costs its sender a write, travels, wakes its receiver if that sleeps, and costs it a read.
+"""
+
+from __future__ import annotations
+
+import cython
+from cython.cimports.tailtwin.model.draws import NEVER, derive
+from cython.cimports.tailtwin.model.sampler import draw, is_zero
+from cython.cimports.tailtwin.sim.hardware import Domain
+from cython.cimports.tailtwin.sim.kernel import call_at
+from cython.cimports.tailtwin.sim.machines import end_spin, has_core_to_spare, place, release_cpu, use_cpu
+from cython.cimports.tailtwin.sim.messages import (
+    BUSY,
+    IDLE,
+    POLL,
+    SPIN_THEN_BLOCK,
+    SPINNING,
+    Route,
+    Task,
+    Thread,
+    append,
+    prepend,
+    take,
+)
+
+
+def start(thread: Thread, domain: Domain) -> int:
+    place(thread.runner, domain, _on_burst_end)
+    return serve(thread)
+
+
+def serve(thread: Thread) -> int:
+    thread.activity = BUSY
+    while True:
+        if thread.agenda.first:
+            task = take(thread.agenda)
+        elif thread.inbox.first:
+            task = take(thread.inbox)
+            thread.unread -= 1
+            if thread.batch:
+                thread.batch -= 1
+            elif task.route.epoll_ns:
+                task.cost_ns += task.route.epoll_ns
+                thread.batch = -1
+        else:
+            return _rest(thread, True)
+        if task.cost_ns:
+            return _burst(thread, task, task.cost_ns)
+        task.run(thread, task)
+
+
+def _rest(thread: Thread, may_spin: bool) -> int:
+    runner = thread.runner
+    if runner.debt_ns:
+        return _burst(thread, cython.NULL, 0)
+    if thread.waiting == POLL:
+        thread.activity = SPINNING
+        return use_cpu(runner, NEVER // 2)
+    if thread.waiting == SPIN_THEN_BLOCK and may_spin and has_core_to_spare(runner):
+        thread.activity = SPINNING
+        runner.yielding = True
+        return use_cpu(runner, thread.spin_ns)
+    thread.activity = IDLE
+    return release_cpu(runner)
+
+
+def _burst(thread: Thread, task: Task, cost_ns: int) -> int:
+    thread.task = task
+    cost_ns += thread.runner.debt_ns
+    thread.runner.debt_ns = 0
+    return use_cpu(thread.runner, cost_ns)
+
+
+def _on_burst_end(target: object) -> int:
+    thread = cython.cast(cython.pointer[Thread], target)
+    if thread.activity == SPINNING:
+        thread.runner.yielding = False
+        return _rest(thread, False)
+    task = thread.task
+    if thread.batch < 0:
+        thread.batch = thread.unread
+    if task:
+        thread.task = cython.NULL
+        task.run(thread, task)
+    return serve(thread)
+
+
+def send_at_cost(sender: Thread, task: Task, route: Route, to: Thread) -> int:
+    if to == sender:
+        # Two roles on one thread, such as a gateway inside its engine, need no channel.
+        task.cost_ns, task.run = route.handle_ns, route.handler
+        append(sender.agenda, task)
+        return 0
+    task.route, task.to, task.delay_ns = route, to, 0
+    task.cost_ns, task.run = route.send_ns + _copy_ns(task), _on_sent
+    if sender.outside:
+        return _transmit(task)
+    if not task.cost_ns and not sender.agenda.first:
+        return _on_sent(sender, task)
+    append(sender.agenda, task)
+    return 0
+
+
+def send_after(thread: Thread, task: Task, route: Route, delay_ns: int) -> int:
+    """From a handler: set a timer, which comes back to the thread as a message."""
+    task.route, task.to, task.delay_ns, task.size_bytes = route, thread, delay_ns, 0
+    task.cost_ns, task.run = route.send_ns, _on_sent
+    append(thread.agenda, task)
+    return 0
+
+
+def _copy_ns(task: Task) -> int:
+    if task.size_bytes <= task.route.inline_bytes:
+        return 0
+    return task.route.overflow_ns + cython.cast(
+        cython.longlong, task.size_bytes * task.route.copy_ns_per_byte
+    )
+
+
+def _on_sent(sender: Thread, task: Task) -> int:
+    if task.route.doorbell_ns and task.to.activity == IDLE:
+        task.cost_ns, task.run = task.route.doorbell_ns, _on_rung
+        prepend(sender.agenda, task)
+        return 0
+    return _transmit(task)
+
+
+def _on_rung(sender: Thread, task: Task) -> int:
+    return _transmit(task)
+
+
+def _transmit(task: Task) -> int:
+    route = task.route
+    delay_ns = task.delay_ns + cython.cast(cython.longlong, task.size_bytes * route.wire_ns_per_byte)
+    if not is_zero(route.latency):
+        task.key = derive(task.key, 0)
+        delay_ns += draw(route.latency, task.key)
+    if not delay_ns:
+        return deliver(task)
+    clock = task.to.runner.domain.clock
+    call_at(clock, clock.now_ns + delay_ns, deliver, task)
+    return 0
+
+
+def deliver(target: object) -> int:
+    """A task reaches the inbox of `task.to`, by `task.route`."""
+    task = cython.cast(cython.pointer[Task], target)
+    thread, route = task.to, task.route
+    if thread.outside:
+        return route.handler(thread, task)
+    task.cost_ns, task.run = route.receive_ns + route.handle_ns + _copy_ns(task), route.handler
+    append(thread.inbox, task)
+    thread.unread += 1
+    if thread.activity == IDLE:
+        task.cost_ns += route.doorbell_ns
+        return serve(thread)
+    if thread.activity == SPINNING:
+        thread.activity = BUSY
+        thread.runner.yielding = False
+        return end_spin(thread.runner)
+    return 0

@@ -1,0 +1,89 @@
+"""Lays out the routes between clients, gateway, engines and workers, and prices each from the platform."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import cython
+from cython.cimports.tailtwin.model.memory import Arena
+from cython.cimports.tailtwin.model.sampler import fill_sampler, is_zero
+from cython.cimports.tailtwin.sim import clients, engine, launcher, workers
+from cython.cimports.tailtwin.sim.gateway import on_answer, on_call
+from cython.cimports.tailtwin.sim.messages import BLOCK, POLL, SPIN_THEN_BLOCK, Handler, Route
+from cython.cimports.tailtwin.sim.records import Wiring, World
+
+from tailtwin.model.distributions import times
+from tailtwin.model.platform import Channel, Platform
+from tailtwin.model.runtime import Runtime
+from tailtwin.model.units import nanoseconds, size_bytes
+
+
+class Leg(NamedTuple):
+    """How a route is carried."""
+
+    channel: Channel
+    epoll: str | float = 0
+    latency: str | float = 0
+    wire_per_kb: str | float = 0
+
+
+def _socket(platform: Platform, remote: bool) -> Leg:
+    leg = Leg(platform.tcp, platform.epoll)
+    return leg._replace(latency=platform.network, wire_per_kb=platform.network_per_kb) if remote else leg
+
+
+def wire_clients(world: World, platform: Platform) -> int:
+    network, gateway_ns = _socket(platform, remote=True), nanoseconds(platform.gateway)
+    _fill(world, world.submit, on_call, network, gateway_ns)
+    _fill(world, world.respond, clients.on_response, network, 0)
+    return 0
+
+
+def wire_group(world: World, platform: Platform, runtime: Runtime, gateway: str) -> Wiring:
+    """`gateway` says where the gateway is, as seen from these nodes."""
+    wiring = cython.cast(cython.pointer[Wiring], cython.cast(Arena, world.arena).take(cython.sizeof(Wiring)))
+    wiring.waiting = {"block": BLOCK, "poll": POLL, "spin": SPIN_THEN_BLOCK}[runtime.waiting]
+    wiring.spin_ns = nanoseconds(runtime.spin)
+    wiring.local_calls = runtime.internal_calls == "local"
+    wiring.lock_ns = dispatch_ns = nanoseconds(platform.dispatch)
+    gateway_ns, worker_ns = nanoseconds(platform.gateway), nanoseconds(platform.worker)
+
+    mailbox = Leg(platform.mailbox)
+    uplink = mailbox if gateway == "embedded" else _socket(platform, remote=gateway == "remote")
+    _fill(world, wiring.forward, engine.on_external_call, uplink, dispatch_ns)
+    _fill(world, wiring.report, on_answer, uplink, gateway_ns)
+    _fill(world, wiring.relay, on_call, uplink, gateway_ns)
+    _fill(world, wiring.relay_back, engine.on_relayed_answer, uplink, 0)
+
+    # A ring is read with no system call, and a thread with one channel blocks in its read.
+    channel = getattr(platform, runtime.channel)
+    inward = Leg(channel, 0 if runtime.channel == "ring" else platform.epoll)
+    outward = inward if runtime.threads == "event-loop" else Leg(channel)
+    _fill(world, wiring.start, workers.on_start, outward, worker_ns)
+    _fill(world, wiring.finish, engine.on_finish, inward, dispatch_ns)
+    _fill(world, wiring.invoke, engine.on_internal_call, inward, dispatch_ns)
+    _fill(world, wiring.reply, workers.on_reply, outward, worker_ns)
+    _fill(world, wiring.launch, launcher.on_launch, outward, 0)
+    _fill(world, wiring.ready, engine.on_thread_ready, inward, dispatch_ns)
+    _fill(world, wiring.retire, launcher.on_retire, outward, 0)
+    _fill(world, wiring.mailbox, engine.on_mail, mailbox, 0)
+
+    timer = Leg(Channel(send=platform.sleep), latency=platform.timer_overshoot)
+    _fill(world, wiring.timer, workers.on_timer, timer, worker_ns)
+    _fill(world, wiring.tick, engine.on_tick, Leg(Channel()), dispatch_ns)
+    return wiring
+
+
+def _fill(world: World, route: Route, handler: Handler, leg: Leg, handle_ns: int) -> int:
+    route.handler, route.handle_ns = handler, handle_ns
+    route.send_ns, route.receive_ns = nanoseconds(leg.channel.send), nanoseconds(leg.channel.receive)
+    route.epoll_ns, route.doorbell_ns = nanoseconds(leg.epoll), nanoseconds(leg.channel.doorbell)
+    route.inline_bytes, route.overflow_ns = size_bytes(leg.channel.inline), nanoseconds(leg.channel.overflow)
+    route.copy_ns_per_byte = nanoseconds(leg.channel.per_kb) / 1024
+    route.wire_ns_per_byte = nanoseconds(leg.wire_per_kb) / 1024
+    fill_sampler(route.latency, cython.cast(Arena, world.arena), times(leg.latency), 1)
+    fixed_ns = (
+        route.send_ns + route.receive_ns + handle_ns + route.epoll_ns + route.doorbell_ns + route.overflow_ns
+    )
+    route.free = is_zero(route.latency) and not (fixed_ns or route.copy_ns_per_byte or route.wire_ns_per_byte)
+    return 0

@@ -1,0 +1,118 @@
+"""Reading scenarios and results."""
+
+from statistics import fmean, quantiles
+
+import pytest
+from scenarios import ROOT, ideal
+
+import tailtwin
+from tailtwin import InputError, load_result, load_scenario, simulate
+from tailtwin.model.distributions import counts, times
+from tailtwin.model.reading import SHIPPED
+from tailtwin.model.sampler import Draws, subkey
+
+GOOD = '[functions.f]\nsteps = [{ work = "50us" }]\n[load]\nrate = 100\n'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("rate =", "rat =", "load: unknown key 'rat'; did you mean 'rate'?"),
+        ('"50us"', "50", "functions.f.steps[0].work: 50 has no unit"),
+        ('"50us"', '"exp(50)"', "has no unit"),
+        ('"50us"', '"expo(50us)"', "did you mean 'exp'?"),
+        ('"50us"', '"pareto(min=1us, alpha=1)"', "alpha must be above 1"),
+        ("100", "-100", "load.rate: -100 is negative"),
+        ("100", "nan", "load.rate"),
+        ('work = "50us"', 'call = "g"', "functions.f: unknown function 'g'"),
+        ('work = "50us"', 'call = "f"', "the recursion f -> f never ends"),
+        ('work = "50us"', 'work = "1us", wait = "1us"', "this has work and wait"),
+        (
+            '{ work = "50us" }',
+            '{ repeat = 9999, steps = [{ repeat = 9999, steps = [{ work = "0s" }] }] }',
+            "limit",
+        ),
+        ("[load]", "[load", "line 3"),
+        ("[load]", "[runtime]\npreset = 'nitecore'\n[load]", "did you mean 'nightcore'?"),
+        ("[load]", "[runtime]\ncores = 0\n[load]", "runtime.cores"),
+    ],
+)
+def test_bad_input_names_the_file_the_key_and_the_cause(tmp_path, old, new, message):
+    path = tmp_path / "app.toml"
+    path.write_text(GOOD.replace(old, new))
+    with pytest.raises(InputError) as caught:
+        load_scenario(path)
+    assert str(caught.value).startswith(f"{path}: ")
+    assert message in str(caught.value)
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    (tmp_path / "a.toml").write_text(GOOD)
+    (tmp_path / "b.toml").write_bytes(
+        b"\xef\xbb\xbf" + GOOD.replace("\n", "\r\n").replace("us", " \xb5S").encode()
+    )
+    assert simulate(tmp_path / "a.toml").latency_us == simulate(tmp_path / "b.toml").latency_us
+
+
+def test_an_application_can_live_in_a_file_of_its_own(tmp_path):
+    (tmp_path / "app.toml").write_text(GOOD)
+    (tmp_path / "run.toml").write_text('application = "app.toml"\n[load]\nrate = 7\n')
+    scenario = load_scenario(tmp_path / "run.toml")
+    assert (list(scenario.functions), scenario.load.rate) == (["f"], 7)
+
+
+def test_python_builds_the_same_objects(tmp_path):
+    (tmp_path / "app.toml").write_text(GOOD)
+    function = tailtwin.Function(steps=[tailtwin.Step(work="50us")])
+    built = tailtwin.Scenario(functions={"f": function}, load=tailtwin.Load(rate=100))
+    assert simulate(built) == simulate(tmp_path / "app.toml")
+
+
+@pytest.mark.parametrize(
+    "path", [*sorted(SHIPPED.glob("*.toml")), ROOT / "examples/hdsearch.toml"], ids=lambda p: p.stem
+)
+def test_every_shipped_scenario_runs(path):
+    assert simulate(path, {"duration": "200ms", "warmup": "100ms"}).requests.completed > 0
+
+
+def test_a_saved_result_opens_whole_and_runs_again(tmp_path):
+    result = simulate("compose-post", {"duration": "200ms", "seed": 9})
+    result.save(tmp_path / "result.json")
+    assert load_result(tmp_path / "result.json") == result
+    assert simulate(tmp_path / "result.json").latency_us == result.latency_us
+
+
+def test_percentiles_are_within_one_per_cent():
+    simulation = tailtwin.Simulation(ideal({"f": [{"wait": "pareto(1us, 1.1)"}]}, load={"rate": 20_000}))
+    exact_us = []
+    simulation.on_answer(lambda answer: exact_us.append(answer.latency_ns / 1000))
+    latency = simulation.run().latency_us
+    exact_us.sort()
+    for figure, share in (("p50", 0.5), ("p90", 0.9), ("p99", 0.99), ("p999", 0.999), ("max", 1)):
+        assert latency[figure] == pytest.approx(exact_us[-int(-share * len(exact_us) // 1) - 1], rel=0.01)
+
+
+def draws(distribution):
+    sampler = Draws(distribution)
+    return [sampler.at(subkey(1, index)) for index in range(100_000)]
+
+
+@pytest.mark.parametrize(
+    "distribution",
+    [
+        times("exp(50us)"),
+        times("lognormal(mean=50us, sd=20us)"),
+        times("pareto(min=10us, alpha=0.9, max=1ms)"),
+        times("empirical(min=1us, p50=10us, p90=80us, max=100us)"),
+        times("mixture(1: exp(1us), 3: uniform(5us, 9us))"),
+        counts("geometric(2.5)"),
+        counts("uniform(1, 6)"),
+    ],
+)
+def test_draws_have_the_mean_that_capacity_is_estimated_from(distribution):
+    assert fmean(draws(distribution)) == pytest.approx(distribution.mean, rel=0.02)
+
+
+def test_a_lognormal_meets_its_percentiles():
+    percentiles = quantiles(draws(times("lognormal(median=200us, p99=1ms)")), n=100)
+    assert [percentiles[49], percentiles[98]] == pytest.approx([200_000, 1_000_000], rel=0.03)

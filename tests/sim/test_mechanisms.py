@@ -1,0 +1,147 @@
+"""Each cost of a platform, alone, shows up in a latency that can be worked out by hand."""
+
+import pytest
+from scenarios import answers, arriving, ideal, latencies_us
+
+from tailtwin import simulate
+
+NOP = {"f": []}
+CALLER = {"f": [{"call": "g"}], "g": []}
+SLICED = {"slice": "1ms"}
+
+
+def alone(functions, platform, **runtime):
+    (latency_us,) = latencies_us(ideal(functions, load=arriving(1000), platform=platform, runtime=runtime))
+    return latency_us
+
+
+def test_a_pipe_costs_both_ends_of_each_message():
+    pipe = {"pipe": {"send": "1us", "receive": "2us"}}
+    assert (alone(NOP, pipe), alone(CALLER, pipe)) == (2 * 3, 6 * 3)
+
+
+@pytest.mark.parametrize(("size", "latency_us"), [("960B", 0), ("4KB", 2 * (10 + 4))])
+def test_a_payload_that_does_not_fit_takes_an_overflow_buffer(size, latency_us):
+    functions = {"f": {"steps": [], "input_size": size}}
+    assert alone(functions, {"pipe": {"overflow": "10us", "per_kb": "1us"}}) == latency_us
+
+
+@pytest.mark.parametrize(("waiting", "latency_us"), [("block", 4), ("poll", 0)])
+def test_a_ring_rings_its_doorbell_only_for_a_sleeper(waiting, latency_us):
+    platform = SLICED | {"ring": {"doorbell": "1us"}}
+    latency = alone({"f": [{"work": "50us"}]}, platform, channel="ring", waiting=waiting, gateway="embedded")
+    assert latency == 50 + latency_us
+
+
+@pytest.mark.parametrize(("gateway", "hops"), [("remote", 4), ("local", 2), ("embedded", 2)])
+def test_the_network_is_crossed_for_each_machine_on_the_way(gateway, hops):
+    assert alone(CALLER, {"network": "50us"}, gateway=gateway) == 50 * hops
+
+
+def test_an_internal_call_can_be_sent_through_the_gateway():
+    assert alone(CALLER, {"network": "50us"}, internal_calls="gateway") == 50 * 8
+
+
+def test_a_node_that_lacks_a_function_falls_back_on_the_gateway():
+    groups = {"a": {"services": ["f"]}, "b": {"services": ["g"]}}
+    result = simulate(ideal(CALLER, load=arriving(0), groups=groups, platform={"network": "50us"}))
+    assert (result.latency_us.max, result.calls.external, result.calls.internal) == (400, 2, 0)
+
+
+def test_a_new_worker_takes_time_to_start():
+    functions = {"f": {"steps": [{"work": "5ms"}], "workers": {"min": 1, "max": 2}}}
+    scenario = ideal(functions, load=arriving(0, 0), platform={"worker_start": "800us"})
+    assert latencies_us(scenario) == [5000, 5800]
+
+
+def test_a_wake_up_is_slower_the_longer_the_core_has_idled():
+    platform = SLICED | {"wake_slow": [["100us", "10us"], ["1100us", "30us"]]}
+    functions = {"f": {"steps": [{"work": "10us"}], "workers": 1}}
+    scenario = ideal(functions, load=arriving(50, 670, 9000), platform=platform, runtime={"cores": 1})
+    assert latencies_us(scenario) == [20, 30, 40]
+
+
+def test_halt_polling_makes_wake_ups_fast_after_a_run_of_short_idles():
+    platform = SLICED | {
+        "wake_fast": "1us",
+        "wake_slow": [["1ms", "20us"]],
+        "halt_poll_min": "10us",
+        "halt_poll_max": "200us",
+    }
+    load = arriving(*range(100, 1000, 100))
+    latencies = latencies_us(
+        ideal({"f": [{"work": "5us"}]}, load=load, platform=platform, runtime={"cores": 1})
+    )
+    assert (latencies[0], latencies[-1]) == (25, 6)
+
+
+def test_two_threads_share_a_core_in_slices():
+    functions = {"f": {"steps": [{"work": "5ms"}], "workers": 2}}
+    scenario = ideal(functions, load=arriving(0, 0), platform=SLICED, runtime={"cores": 1})
+    assert sorted(latencies_us(scenario)) == [9000, 10_000]
+
+
+def test_a_slice_ends_only_at_a_tick_and_each_switch_costs():
+    functions = {"f": {"steps": [{"work": "3ms"}], "workers": 2}}
+    platform = SLICED | {"tick": "4ms", "context_switch": "2us"}
+    scenario = ideal(functions, load=arriving(0, 0), platform=platform, runtime={"cores": 1})
+    assert latencies_us(scenario) == [3000, 6002]
+
+
+def test_a_light_sleeper_preempts_a_thread_that_has_used_its_slice():
+    functions = {"long": [{"work": "50ms"}], "short": [{"wait": "2ms"}, {"work": "5us"}]}
+    scenario = ideal(
+        functions,
+        requests={"both": {"calls": ["long", "short"]}},
+        load=arriving(0),
+        platform=SLICED | {"tick": "4ms"},
+        runtime={"cores": 1},
+    )
+    assert simulate(scenario).functions["short"].latency_us.max == 2005
+
+
+def test_hyperthreads_slow_each_other():
+    functions = {"f": {"steps": [{"work": "100us"}], "workers": 2}}
+    platform = SLICED | {"hyperthreads": True, "hyperthread_speed": 0.625}
+    assert (
+        latencies_us(ideal(functions, load=arriving(0, 0), platform=platform, runtime={"cores": 2}))
+        == [160] * 2
+    )
+    assert (
+        latencies_us(ideal(functions, load=arriving(0, 0), platform=platform, runtime={"cores": 4}))
+        == [100] * 2
+    )
+
+
+def test_a_poller_burns_its_core():
+    scenario = ideal(NOP, load={"rate": 10}, platform=SLICED, runtime={"waiting": "poll"})
+    assert simulate(scenario).cpu.busy_cores == pytest.approx(2)
+
+
+def test_one_epoll_drains_many_messages():
+    def cpu_us(*times_us):
+        scenario = ideal(
+            {"f": {"steps": [], "workers": 10}}, load=arriving(*times_us), platform={"epoll": "1us"}
+        )
+        return simulate(scenario).cpu.us_per_request
+
+    assert cpu_us(*[0] * 10) < cpu_us(*range(0, 1000, 100)) / 2
+
+
+def test_the_dispatchers_lock_limits_what_more_io_threads_give():
+    def throughput(io_threads):
+        load = {"arrivals": "closed", "clients": 64}
+        platform = {"dispatch": "1us", "pipe": {"send": "1us", "receive": "1us"}}
+        runtime = {"io_threads": io_threads, "cores": 128, "workers": 64}
+        return simulate(
+            ideal(NOP, load=load, platform=platform, runtime=runtime, duration="20ms")
+        ).throughput_rps
+
+    assert throughput(1) == pytest.approx(250_000, rel=0.03)
+    assert throughput(16) == pytest.approx(500_000, rel=0.03)
+
+
+def test_an_event_loop_runs_many_calls_on_one_thread():
+    functions = {"f": [{"work": "10us"}, {"wait": "100us"}]}
+    scenario = ideal(functions, load=arriving(0, 0, 0), runtime={"preset": "tailtwin", "cores": 1})
+    assert [answer.latency_ns for answer in answers(scenario)[0]] == [110_000, 120_000, 130_000]
