@@ -6,7 +6,8 @@ from libc.stdint cimport int64_t, uint64_t
 cdef class Arrivals:
     cdef uint64_t key
     cdef bint even
-    cdef int64_t[::1] recorded_ns
+    cdef object recording  # owns `recorded_ns`
+    cdef int64_t* recorded_ns
     cdef bint is_recorded
     cdef double gap_ns  # the mean at today's rate; 0 while the rate is 0
     cdef double due_ns  # kept unrounded, so that rounding does not add up

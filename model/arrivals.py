@@ -9,6 +9,7 @@ from __future__ import annotations
 from array import array
 
 import cython
+from cython.cimports.libc.stdint import int64_t
 from cython.cimports.tailtwin.model.draws import FOR_ARRIVALS, NEVER, derive, root_key
 from cython.cimports.tailtwin.model.sampler import standard_exponential
 
@@ -20,7 +21,9 @@ class Arrivals:
         self.key = root_key(seed, FOR_ARRIVALS)
         self.even = load.arrivals == "constant"
         self.is_recorded = load.arrivals == "recorded"
-        self.recorded_ns = array("q", [*load.recorded_ns(), NEVER])
+        self.recording = array("q", [*load.recorded_ns(), NEVER])
+        address = cython.cast(cython.size_t, self.recording.buffer_info()[0])
+        self.recorded_ns = cython.cast(cython.pointer[int64_t], address)
         self.gap_ns = self.due_ns = self.gaps_owed = 0.0
         self.next_ns = NEVER
         self.number = -1

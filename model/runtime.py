@@ -30,6 +30,8 @@ class Runtime(Table, kw_only=True):
     spin: Duration = "50us"
     io_threads: Cores = 1
     pin: bool = False
+    timeout: Duration = "30s"  # on the live engine, for the functions that have none of their own
+    grace: Duration = "100ms"  # for a thread to give up a call that timed out; 0 never replaces it
     gateway: Literal["remote", "local", "embedded"]
     gateway_threads: Cores = 2
     gateway_cap: Annotated[int, Meta(ge=0, le=MAX_NODES * 1000)] = 0  # calls in flight per node; 0 is no cap

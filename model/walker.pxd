@@ -9,5 +9,7 @@ cdef void resume(Walk* walk, Strand* strand, bint succeeded) noexcept nogil
 cdef int arrive_at_join(Walk* walk, int64_t arrivals, Recycler* strands) except -1 nogil
 
 cdef void _make_ready(Walk* walk, Strand* strand) noexcept nogil
-cdef int _branch(Walk* walk, Op* op, uint64_t key, int64_t first, int64_t end, Recycler* strands) except -1 nogil
+cdef int _branch(
+    Walk* walk, Op* op, uint64_t key, int64_t first, int64_t end, Recycler* strands
+) except -1 nogil
 cdef void _end_round(Walk* walk, Strand* strand, Recycler* strands) noexcept nogil

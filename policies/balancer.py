@@ -8,7 +8,7 @@ import cython
 from cython.cimports.libc.stdlib import free
 from cython.cimports.tailtwin.model.draws import fraction, next_key
 from cython.cimports.tailtwin.model.memory import enlarged
-from cython.cimports.tailtwin.policies.hooks import PICK, bit
+from cython.cimports.tailtwin.policies.hooks import PICK
 from cython.cimports.tailtwin.policies.policy import Policy
 from cython.cimports.tailtwin.policies.records import CallRecord, NodeLoads
 from cython.cimports.tailtwin.policies.views import Call, NodeView
@@ -33,22 +33,14 @@ class Balancer(Policy):
         finally:
             free(loads)
 
-    def ask_pick(self, call: CallRecord, nodes: NodeLoads, count: int, now_ns: int) -> int:
-        if self.overridden & bit(PICK):
-            return self._pick_in_python(call, now_ns)
-        return self._pick(call, nodes, count) if count > 1 else 0
-
     def _pick_in_python(self, call: CallRecord, now_ns: int) -> int:
         with cython.gil:
             nodes = self.nodes_of[call.origin.function]
-            try:
-                answer = self.overrides[PICK](self.view.snapshot(call), nodes, now_ns)
-            except Exception as error:
-                raise self.blame(PICK, error) from error
-            try:
+            answer = self.consult(PICK, (self.view.snapshot(call), nodes), now_ns)
+            if type(answer) is NodeView and answer in nodes:
                 return nodes.index(answer)
-            except ValueError:
-                raise self.refuse(PICK, answer, "one of the nodes that it was given") from None
+            self.refuse(PICK, answer, "one of the nodes that it was given")
+            return self._any_of(len(nodes))
 
     def _any_of(self, count: int) -> int:
         return cython.cast(cython.int, fraction(next_key(self.stream)) * count)

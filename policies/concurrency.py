@@ -25,11 +25,6 @@ class Concurrency(Policy):
         """Asked when a call finds no idle worker, and when a worker finds no call. Held within the bounds."""
         return self._pool_size(pool.index, now_ns)
 
-    def ask_limit(self, pool: int, now_ns: int) -> int:
-        if self.overridden & bit(LIMIT):
-            return self._count_in_python(LIMIT, pool, now_ns)
-        return self._limit(pool, now_ns)
-
     def ask_pool_size(self, pool: int, now_ns: int) -> int:
         if self.overridden & bit(POOL_SIZE):
             return self._count_in_python(POOL_SIZE, pool, now_ns)
@@ -37,14 +32,11 @@ class Concurrency(Policy):
 
     def _count_in_python(self, hook: Hook, pool: int, now_ns: int) -> int:
         with cython.gil:
-            try:
-                answer = self.overrides[hook](self.view.pool_views()[pool], now_ns)
-            except Exception as error:
-                raise self.blame(hook, error) from error
-            count = float(answer) if isinstance(answer, (int, float, Real)) else -1.0
-            if not count >= 0:
-                raise self.refuse(hook, answer, "a number that is 0 or more")
-            return int(min(count, NO_LIMIT))
+            answer = self.consult(hook, self.view.pool_views()[pool], now_ns)
+            if isinstance(answer, (int, float, Real)) and cython.cast(object, answer) >= 0:
+                return int(min(cython.cast(object, answer), NO_LIMIT))
+            self.refuse(hook, answer, "a number that is 0 or more")
+        return self._limit(pool, now_ns) if hook == LIMIT else self._pool_size(pool, now_ns)
 
     def _pool(self, pool: int) -> Pool:
         return self.view.pool_records + pool

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.math import isnan
-from cython.cimports.tailtwin.policies.hooks import RANK, SHED_HOOK, bit
+from cython.cimports.libc.math import NAN, isnan
+from cython.cimports.tailtwin.policies.hooks import RANK, SHED_HOOK
 from cython.cimports.tailtwin.policies.policy import Policy
 from cython.cimports.tailtwin.policies.records import CallRecord
 from cython.cimports.tailtwin.policies.views import Call
@@ -21,44 +21,33 @@ class Ordering(Policy):
         """Asked as a call leaves the queue. If true, the call is refused and does not run."""
         return self._shed(cython.cast(Call, call, typecheck=True).record, now_ns)
 
-    def ask_rank(self, call: CallRecord, now_ns: int) -> int:
-        """Sets `call.rank`."""
-        if self.overridden & bit(RANK):
-            return self._rank_in_python(call, now_ns)
-        call.rank = self._rank(call, now_ns)
-        return 0
-
-    def ask_shed(self, call: CallRecord, now_ns: int) -> bool:
-        return (
-            self._shed_in_python(call, now_ns)
-            if self.overridden & bit(SHED_HOOK)
-            else self._shed(call, now_ns)
-        )
-
     def _rank_in_python(self, call: CallRecord, now_ns: int) -> int:
         with cython.gil:
+            answer = self.consult(RANK, self.view.snapshot(call), now_ns)
             try:
-                answer = self.overrides[RANK](self.view.snapshot(call), now_ns)
-            except Exception as error:
-                raise self.blame(RANK, error) from error
-            try:
-                rank = cython.cast(cython.double, answer)
+                call.rank = cython.cast(cython.double, answer)
             except (TypeError, OverflowError):
-                raise self.refuse(RANK, answer, "a number") from None
-            if isnan(rank):
-                raise self.refuse(RANK, answer, "a number")
-        call.rank = rank
+                call.rank = NAN
+            if isnan(call.rank):
+                self.refuse(RANK, answer, "a number")
+                call.rank = self._rank(call, now_ns)
         return 0
 
     def _shed_in_python(self, call: CallRecord, now_ns: int) -> bool:
         with cython.gil:
-            try:
-                return bool(self.overrides[SHED_HOOK](self.view.snapshot(call), now_ns))
-            except Exception as error:
-                raise self.blame(SHED_HOOK, error) from error
+            answer = self.consult(SHED_HOOK, self.view.snapshot(call), now_ns)
+            if answer is not None and answer is not False and answer is not True and not _is_truth(answer):
+                self.refuse(SHED_HOOK, answer, "true or false")
+                return False
+            return bool(answer)
 
     def _rank(self, call: CallRecord, now_ns: int) -> float:
         return call.received_ns
 
     def _shed(self, call: CallRecord, now_ns: int) -> bool:
         return False
+
+
+def _is_truth(answer: object) -> bool:
+    """numpy's booleans and plain 0 and 1 will do."""
+    return isinstance(answer, int) or type(answer).__name__ in ("bool", "bool_")

@@ -16,16 +16,20 @@ cdef class Policy:
     cdef list overrides  # by hook: the bound method, where Python code overrides it
     cdef unsigned overridden  # a bit for each of those
     cdef unsigned listening  # a bit for each hook that anything listens to
+    cdef readonly int64_t consultations  # odd while its Python code runs
+    cdef bint contained  # a fault is kept in `fault`, and not raised
+    cdef bint faulty
+    cdef readonly object fault
     cdef int64_t period_ns
     cdef int64_t timer_ns  # when on_timer is next due
 
     cdef int attach(self, View view, uint64_t key, int64_t now_ns) except -1
     cdef int tell(self, Hook hook, CallRecord* call, int64_t now_ns) except -1 nogil
     cdef int tick(self, int64_t now_ns) except -1 nogil
-    cdef object blame(self, Hook hook, object error)
-    cdef object refuse(self, Hook hook, object answer, str expected)
+    cdef object consult(self, Hook hook, object subject, int64_t now_ns)
+    cdef int refuse(self, Hook hook, object answer, str expected) except -1
+    cdef int _fail(self, object error) except -1
     cdef void* _state_per_pool(self, size_t size_bytes) except NULL
-    cdef int _tell_python(self, Hook hook, CallRecord* call, int64_t now_ns) except -1
 
     # For compiled policies to override.
     cdef int _prepare(self) except -1

@@ -7,13 +7,22 @@ built-in policies override and which `rank` calls by default, so a user's class 
 
 from __future__ import annotations
 
+import reprlib
 from random import Random
 from typing import Any
 
 import cython
 from cython.cimports.tailtwin.model.draws import NEVER, Stream
 from cython.cimports.tailtwin.model.memory import Arena
-from cython.cimports.tailtwin.policies.hooks import ON_ARRIVAL, ON_COMPLETE, ON_START, ON_TIMER, Hook, bit
+from cython.cimports.tailtwin.policies.hooks import (
+    ON_ARRIVAL,
+    ON_COMPLETE,
+    ON_START,
+    ON_TIMER,
+    PICK,
+    Hook,
+    bit,
+)
 from cython.cimports.tailtwin.policies.records import CallRecord
 from cython.cimports.tailtwin.policies.views import Call, View
 
@@ -30,6 +39,9 @@ class Policy:
     view: View
     random: Random
     stream: Stream
+    fault: PolicyError | None
+    contained: bool
+    consultations: int
 
     def __cinit__(self, *positional: Any, **named: Any) -> None:
         self.arguments = (positional, named)
@@ -82,8 +94,9 @@ class Policy:
     def tell(self, hook: Hook, call: CallRecord, now_ns: int) -> int:
         if self.overridden & bit(hook):
             with cython.gil:
-                return self._tell_python(hook, call, now_ns)
-        self._hear(hook, call, now_ns)
+                self.consult(hook, self.view.snapshot(call) if call else None, now_ns)
+        elif call:
+            self._hear(hook, call, now_ns)
         return 0
 
     def tick(self, now_ns: int) -> int:
@@ -94,24 +107,33 @@ class Policy:
         self.tell(ON_TIMER, cython.NULL, now_ns)
         return True
 
-    def blame(self, hook: Hook, error: Exception) -> PolicyError:
-        return PolicyError(
-            f"the policy {type(self).__name__} raised in {HOOKS[hook]}():\n{own_traceback(error)}"
-        )
-
-    def refuse(self, hook: Hook, answer: object, expected: str) -> PolicyError:
-        return PolicyError(
-            f"{type(self).__name__}.{HOOKS[hook]}() returned {answer!r}; it must return {expected}"
-        )
-
-    def _tell_python(self, hook: Hook, call: CallRecord, now_ns: int) -> int:
+    def consult(self, hook: Hook, subject: Any, now_ns: int) -> Any:
+        """Call the user's method. If it raises and the fault is contained, the answer is `None`."""
+        method = self.overrides[hook]
+        self.consultations += 1
         try:
-            if call:
-                self.overrides[hook](self.view.snapshot(call), now_ns)
-            else:
-                self.overrides[hook](now_ns)
-        except Exception as error:
-            raise self.blame(hook, error) from error
+            if hook == PICK:
+                return method(*subject, now_ns)
+            return method(now_ns) if hook == ON_TIMER else method(subject, now_ns)
+        except BaseException as error:
+            if not (self.contained or isinstance(error, Exception)):
+                raise
+            name = type(self).__name__
+            self._fail(PolicyError(f"the policy {name} raised in {HOOKS[hook]}():\n{own_traceback(error)}"))
+            return None
+        finally:
+            self.consultations += 1
+
+    def refuse(self, hook: Hook, answer: object, expected: str) -> int:
+        method = f"{type(self).__name__}.{HOOKS[hook]}()"
+        return self._fail(PolicyError(f"{method} returned {reprlib.repr(answer)}; it must return {expected}"))
+
+    def _fail(self, error: PolicyError) -> int:
+        """A serving engine must go on, so there the compiled defaults answer until the policy is replaced."""
+        if not self.contained:
+            raise error
+        self.fault = self.fault or error
+        self.faulty, self.overridden = True, 0
         return 0
 
     def _state_per_pool(self, size_bytes: int) -> object:

@@ -1,7 +1,7 @@
 cimport cython
 
 from tailtwin.model.memory cimport Arena
-from tailtwin.policies.records cimport Pool, WorkerThread
+from tailtwin.policies.records cimport NONE, Pool, WorkerThread
 
 
 @cython.final
@@ -15,6 +15,25 @@ cdef class Pools:
 
     cdef int reserve_thread(self, int pool) except -1 nogil
     cdef void add_thread(self, int thread) noexcept nogil
+    cdef void remove_thread(self, int thread) noexcept nogil
+    cdef void release_number(self, int thread) noexcept nogil
     cdef int remove_worker(self, int pool) noexcept nogil
-    cdef int occupy(self, int pool) noexcept nogil
-    cdef void vacate(self, int thread) noexcept nogil
+    cdef int least_busy_thread(self, Pool* pool) noexcept nogil
+
+    cdef inline int occupy(self, Pool* pool) noexcept nogil:
+        """Take an idle worker, and return its thread."""
+        cdef int thread = pool.idle_thread
+        if thread == NONE:
+            thread = self.least_busy_thread(pool)
+        else:
+            pool.idle_thread = self.threads[thread].next_idle
+        self.threads[thread].calls += 1
+        pool.running += 1
+        return thread
+
+    cdef inline void vacate(self, Pool* pool, int thread) noexcept nogil:
+        cdef WorkerThread* record = self.threads + thread
+        pool.running -= 1
+        record.calls -= 1
+        if not record.calls:
+            record.next_idle, pool.idle_thread = pool.idle_thread, thread

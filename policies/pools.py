@@ -1,7 +1,7 @@
 """A node's worker pools, and the threads that host their workers.
 
-A pool has as many threads as workers, up to `max_threads`. Past that, its threads are event loops that
-share the further workers, and a call goes to the loop that has the fewest.
+Either each worker is a thread, or the threads are event loops, at most one for each core, which share the
+workers. A call goes to the loop that has the fewest.
 """
 
 from __future__ import annotations
@@ -27,12 +27,12 @@ class Pools:
         for index in range(self.count):
             pool = self.records + index
             pool.min_workers, pool.max_workers = all_bounds[index].min, all_bounds[index].max
-            pool.max_threads = group.runtime.cores if group.runtime.threads == "event-loop" else NO_LIMIT
+            pool.shares_threads = group.runtime.threads == "event-loop"
+            pool.max_threads = group.runtime.cores if pool.shares_threads else NO_LIMIT
             pool.limit = NO_LIMIT
-            pool.queue = pool.first_thread = pool.idle_thread = NONE
+            pool.queue.first = pool.queue.newest = pool.first_thread = pool.idle_thread = NONE
             for _ in range(min(pool.min_workers, pool.max_threads)):
                 self.add_thread(self.reserve_thread(index))
-            pool.workers = pool.min_workers
 
     def __dealloc__(self) -> None:
         free(self.threads)
@@ -48,22 +48,47 @@ class Pools:
             self.unused_thread, self.thread_capacity = self.thread_capacity, capacity
         thread = self.unused_thread
         self.unused_thread = self.threads[thread].next
-        self.threads[thread].pool = pool
+        self.threads[thread].pool, self.threads[thread].ready = pool, False
+        self.threads[thread].completed_ns = -1
         self.records[pool].launching = True
         return thread
 
     def add_thread(self, thread: int) -> None:
-        """A reserved thread is ready, and brings one worker."""
+        """A reserved thread is ready."""
         record = self.threads + thread
         pool = self.records + record.pool
-        record.calls = 0
+        record.calls, record.ready = 0, True
         record.previous, record.next, record.next_idle = NONE, pool.first_thread, pool.idle_thread
         if pool.first_thread != NONE:
             self.threads[pool.first_thread].previous = thread
         pool.first_thread = pool.idle_thread = thread
         pool.threads += 1
-        pool.workers += 1
+        pool.workers = max(pool.workers, pool.threads, pool.min_workers * pool.shares_threads)
         pool.launching = False
+
+    def remove_thread(self, thread: int) -> None:
+        """Take out a thread that is idle, or that never became ready. Its number stays reserved."""
+        gone = self.threads + thread
+        pool = self.records + gone.pool
+        if not gone.ready:
+            pool.launching = False
+            return
+        link = cython.address(pool.idle_thread)
+        while link[0] != thread:
+            link = cython.address(self.threads[link[0]].next_idle)
+        link[0] = gone.next_idle
+        if gone.previous == NONE:
+            pool.first_thread = gone.next
+        else:
+            self.threads[gone.previous].next = gone.next
+        if gone.next != NONE:
+            self.threads[gone.next].previous = gone.previous
+        pool.threads -= 1
+        if not (pool.shares_threads and pool.threads):
+            pool.workers = pool.threads
+
+    def release_number(self, thread: int) -> None:
+        self.threads[thread].next, self.unused_thread = self.unused_thread, thread
 
     def remove_worker(self, pool: int) -> int:
         """Drop an idle worker. Returns the thread that is now one too many, or NONE."""
@@ -72,38 +97,14 @@ class Pools:
         if record.workers >= record.threads:
             return NONE
         thread = record.idle_thread
-        gone = self.threads + thread
-        record.idle_thread = gone.next_idle
-        record.threads -= 1
-        if gone.previous == NONE:
-            record.first_thread = gone.next
-        else:
-            self.threads[gone.previous].next = gone.next
-        if gone.next != NONE:
-            self.threads[gone.next].previous = gone.previous
-        gone.next, self.unused_thread = self.unused_thread, thread
+        self.remove_thread(thread)
+        self.release_number(thread)
         return thread
 
-    def occupy(self, pool: int) -> int:
-        """Take an idle worker, and return its thread."""
-        record = self.records + pool
-        thread = record.idle_thread
-        if thread != NONE:
-            record.idle_thread = self.threads[thread].next_idle
-        else:
-            thread = other = record.first_thread
-            while other != NONE and self.threads[thread].calls > 1:
-                if self.threads[other].calls < self.threads[thread].calls:
-                    thread = other
-                other = self.threads[other].next
-        self.threads[thread].calls += 1
-        record.running += 1
+    def least_busy_thread(self, pool: Pool) -> int:
+        thread = other = pool.first_thread
+        while other != NONE and self.threads[thread].calls > 1:
+            if self.threads[other].calls < self.threads[thread].calls:
+                thread = other
+            other = self.threads[other].next
         return thread
-
-    def vacate(self, thread: int) -> None:
-        record = self.threads + thread
-        pool = self.records + record.pool
-        pool.running -= 1
-        record.calls -= 1
-        if not record.calls:
-            record.next_idle, pool.idle_thread = pool.idle_thread, thread

@@ -1,7 +1,9 @@
-from tailtwin.policies.records cimport CallRecord
+from tailtwin.policies.records cimport CallRecord, Queue
 
-cdef int with_call(CallRecord* calls, int queue, int call) noexcept nogil
-cdef int without_call(CallRecord* calls, int queue, int call) noexcept nogil
 
+cdef void add_call(CallRecord* calls, Queue* queue, int call) noexcept nogil
+cdef void remove_call(CallRecord* calls, Queue* queue, int call) noexcept nogil
+
+cdef bint _precedes(CallRecord* one, CallRecord* other) noexcept nogil
 cdef int _meld(CallRecord* calls, int first, int second) noexcept nogil
 cdef int _meld_siblings(CallRecord* calls, int first) noexcept nogil

@@ -22,7 +22,7 @@ cdef enum CallState:
     UNUSED
     QUEUED
     RUNNING
-    ABANDONED  # it timed out, but its worker is still at it
+    ABANDONED  # it timed out, but its worker has not yet given it up
     BACKING_OFF  # a retry that is not yet due
 
 
@@ -62,6 +62,10 @@ cdef struct CallRecord:
     int earlier
 
 
+cdef struct Queue:
+    int first
+    int newest  # if it is still queued
+
 # A service's workers on one node. A worker is a slot for one call; threads host the slots.
 cdef struct Pool:
     int min_workers
@@ -70,17 +74,22 @@ cdef struct Pool:
     int running
     int queued
     int limit  # as the concurrency policy last gave it
-    int queue
+    Queue queue[1]
     int threads
     int max_threads
     int first_thread
     int idle_thread  # the top of a stack: the warmest is used first
     bint launching
+    bint shares_threads  # they are event loops
+    int crashes  # threads lost in a row that had completed nothing
+    int64_t launch_after_ns
 
 
 cdef struct WorkerThread:
     int pool
+    bint ready
     int calls
+    int64_t completed_ns  # when it last completed one; -1 if never
     int next_idle
     int next
     int previous
@@ -90,6 +99,7 @@ cdef struct FunctionRule:
     int pool  # NONE if the node lacks the function
     int retries
     int timeout_lane
+    bint has_deadline  # the timeout is its own, not the guard against code that hangs
     int backoff_lane
 
 
@@ -105,7 +115,9 @@ cdef enum OrderKind:
     ANSWER  # tell the caller of `tag` its `outcome`
     RETRY  # an attempt ended with `outcome`, and another will follow
     LAUNCH  # start `thread` for `pool`, and report with `thread_ready`
-    RETIRE  # end `thread`
+    RETIRE  # end `thread`, which is idle
+    CANCEL  # ask `thread` to give up `call`, and to report it complete
+    KILL  # end `thread` at once; nothing more may be reported of it
 
 
 cdef struct Order:

@@ -1,4 +1,5 @@
 cimport cython
+from libc.stdint cimport int64_t
 
 from tailtwin.model.memory cimport Arena
 from tailtwin.policies.records cimport FunctionRule
@@ -13,4 +14,6 @@ cdef class Rules:
     cdef tuple service_names
     cdef tuple pool_names
     cdef list lane_lengths_ns
-    cdef int _lane(self, dict lanes, object length) except -2
+    cdef int64_t grace_ns
+    cdef int grace_lane
+    cdef int _lane(self, dict lanes, object length_ns) except -2

@@ -7,6 +7,7 @@ from tailtwin.model.sampler cimport Sampler
 from tailtwin.policies.records cimport Outcome
 from tailtwin.sim.messages cimport Task, Thread
 from tailtwin.sim.records cimport Request, World
+from tailtwin.sim.timeline cimport Alarm
 
 
 @cython.final
@@ -15,7 +16,7 @@ cdef class Clients:
     cdef Plan plan
     cdef Arrivals arrivals
     cdef uint64_t key
-    cdef int slot
+    cdef Alarm alarm[1]
     cdef int64_t closed_loop  # its clients; 0 for an open load
     cdef Sampler think[1]
     cdef int64_t timeless_turns
@@ -23,7 +24,7 @@ cdef class Clients:
     cdef public int64_t measure_from_ns
     cdef public int64_t end_ns  # nothing is sent from then on
     cdef public int64_t max_backlog
-    cdef public object on_refusals  # called at the first refusal, and when the measured ones reach max_backlog
+    cdef public object on_refusals  # called at the first refusal, and when they reach max_backlog
     cdef list listeners
     cdef bint has_listeners
     cdef readonly int64_t arrived  # these three count the warm-up too

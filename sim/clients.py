@@ -20,12 +20,12 @@ from cython.cimports.tailtwin.model.memory import Arena, acquire, recycle
 from cython.cimports.tailtwin.model.plan import Plan
 from cython.cimports.tailtwin.model.sampler import Sampler, draw, fill_sampler
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED, Outcome
-from cython.cimports.tailtwin.sim.kernel import call_at, set_alarm
+from cython.cimports.tailtwin.sim.clock import call_at, set_alarm
 from cython.cimports.tailtwin.sim.lifetimes import end_call, new_call, record_latency, release
 from cython.cimports.tailtwin.sim.messages import Task, Thread
 from cython.cimports.tailtwin.sim.records import Note, Request, World, as_call, next_gateway_thread, world_of
 from cython.cimports.tailtwin.sim.threads import send
-from cython.cimports.tailtwin.sim.timeline import NO_SLOT
+from cython.cimports.tailtwin.sim.timeline import Alarm
 
 from tailtwin.model.distributions import times
 from tailtwin.model.errors import InputError
@@ -47,6 +47,7 @@ class Answer(NamedTuple):
 
 
 class Clients:
+    alarm: Alarm
     think: Sampler
     on_refusals: Callable[[], None]
     max_backlog: int
@@ -55,7 +56,7 @@ class Clients:
         self.world, self.plan = world, plan
         self.key = root_key(scenario.seed, FOR_REQUESTS)
         self.arrivals = Arrivals(scenario.load, scenario.seed)
-        self.slot = NO_SLOT
+        self.alarm.callback, self.alarm.target = _on_alarm, self.world
         self.listeners: list[Callable[[Answer], object]] = []
         self.measure_from_ns = self.end_ns = NEVER
         self.arrived = self.completed = self.refused = self.timeless_turns = self.last_due_ns = 0
@@ -70,7 +71,6 @@ class Clients:
         self._set_alarm()
 
     def on_due(self) -> int:
-        self.slot = NO_SLOT
         if self.world.clock.now_ns >= self.end_ns:
             return 0
         number = self.arrivals.number
@@ -151,12 +151,10 @@ class Clients:
         if self.timeless_turns > self.closed_loop + MAX_TIMELESS_TURNS:
             with cython.gil:
                 raise InputError("load: the closed loop takes no time at all; give it a think time")
-        call_at(self.world.clock, due_ns, _on_thought, note)
-        return 0
+        return call_at(self.world.clock, note.task.alarm, due_ns, _on_thought, note)
 
     def _set_alarm(self) -> int:
-        self.slot = set_alarm(self.world.clock, self.slot, self.arrivals.next_ns, _on_alarm, self.world)
-        return 0
+        return set_alarm(self.world.clock, self.alarm, self.arrivals.next_ns)
 
 
 def on_response(thread: Thread, task: Task) -> int:

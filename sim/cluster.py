@@ -33,8 +33,7 @@ from cython.cimports.tailtwin.sim.records import (
     World,
 )
 from cython.cimports.tailtwin.sim.scripts import Scripts
-from cython.cimports.tailtwin.sim.threads import start
-from cython.cimports.tailtwin.sim.timeline import NO_SLOT
+from cython.cimports.tailtwin.sim.threads import deliver, start
 from cython.cimports.tailtwin.sim.wiring import wire_clients, wire_group
 
 from tailtwin.model.deployment import Deployment
@@ -129,7 +128,7 @@ class Cluster:
         self.world.node_count += 1
         node = self.world.nodes + number
         node.dispatcher, node.wiring = cython.cast(cython.p_void, dispatcher), wiring
-        node.alarm_ns, node.alarm_slot, node.lock_free_ns = NEVER, NO_SLOT, -wiring.lock_ns
+        node.alarm_ns, node.lock_free_ns = NEVER, -wiring.lock_ns
         node.launchers = cython.cast(
             Threads, self.arena.take(dispatcher.pools.count * cython.sizeof(cython.p_void))
         )
@@ -151,6 +150,8 @@ class Cluster:
             sum([dispatcher.pools.records[pool].threads for pool in range(dispatcher.pools.count)])
         ):
             add_worker(self.world, node, worker)
+        node.tick.route, node.tick.to = wiring.tick, node.io_threads
+        node.tick.alarm.callback, node.tick.alarm.target = deliver, node.tick
         return watch_timers(node)
 
     def _add_gateway(self, place: str) -> int:

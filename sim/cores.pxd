@@ -5,6 +5,7 @@ from tailtwin.sim.hardware cimport Core, Runner
 cdef int run(Runner* runner, int64_t burst_ns) except -1 nogil
 cdef int sleep(Runner* runner) except -1 nogil
 cdef int end_early(Runner* runner) except -1 nogil
+cdef int on_alarm(void* target) except -1 nogil
 
 cdef void _charge(Core* core) noexcept nogil
 cdef int _wake(Runner* runner) except -1 nogil
@@ -15,4 +16,3 @@ cdef int _set_busy(Core* core, bint busy) except -1 nogil
 cdef void _withdraw(Runner* runner) noexcept nogil
 cdef int _balance(Core* core) except -1 nogil
 cdef int _set_alarm(Core* core) except -1 nogil
-cdef int _on_alarm(void* target) except -1 nogil

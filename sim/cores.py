@@ -9,8 +9,8 @@ import cython
 from cython.cimports.tailtwin.model.bits import put_bit
 from cython.cimports.tailtwin.model.draws import NEVER, next_key
 from cython.cimports.tailtwin.model.sampler import standard_exponential
+from cython.cimports.tailtwin.sim.clock import set_alarm
 from cython.cimports.tailtwin.sim.hardware import DELAYED, ON_CORE, WAITING, Core, Runner
-from cython.cimports.tailtwin.sim.kernel import set_alarm
 from cython.cimports.tailtwin.sim.placement import (
     core_for,
     core_to_relieve_on,
@@ -27,7 +27,6 @@ from cython.cimports.tailtwin.sim.runqueue import (
     remove,
     take_next,
 )
-from cython.cimports.tailtwin.sim.timeline import NO_SLOT
 
 
 def run(runner: Runner, burst_ns: int) -> int:
@@ -196,13 +195,11 @@ def _set_alarm(core: Core) -> int:
             # A slice ends only when the kernel looks.
             slice_end_ns += (tunables.tick_ns - slice_end_ns % tunables.tick_ns) % tunables.tick_ns
         alarm_ns = min(alarm_ns, slice_end_ns)
-    core.slot = set_alarm(core.domain.clock, core.slot, alarm_ns, _on_alarm, core)
-    return 0
+    return set_alarm(core.domain.clock, core.alarm, alarm_ns)
 
 
-def _on_alarm(target: object) -> int:
+def on_alarm(target: object) -> int:
     core = cython.cast(cython.pointer[Core], target)
-    core.slot = NO_SLOT
     _charge(core)
     runner = core.current
     if runner.remaining_ns <= 0:

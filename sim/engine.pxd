@@ -5,6 +5,7 @@ from tailtwin.sim.records cimport Call, Node
 cdef int on_external_call(Thread* thread, Task* task) except -1 nogil
 cdef int on_internal_call(Thread* thread, Task* task) except -1 nogil
 cdef int on_finish(Thread* thread, Task* task) except -1 nogil
+cdef int on_given_up(Thread* thread, Task* task) except -1 nogil
 cdef int on_relayed_answer(Thread* thread, Task* task) except -1 nogil
 cdef int on_thread_ready(Thread* thread, Task* task) except -1 nogil
 cdef int on_mail(Thread* thread, Task* task) except -1 nogil
@@ -17,4 +18,3 @@ cdef int _start(Thread* thread, Order* order) except -1 nogil
 cdef int _answer(Thread* thread, Order* order) except -1 nogil
 cdef int _manage(Thread* thread, Order* order) except -1 nogil
 cdef int _send_on_channel(Thread* thread, Task* task, Route* route, Thread* to) except -1 nogil
-cdef int _on_alarm(void* target) except -1 nogil

@@ -8,7 +8,10 @@ from cython.cimports.tailtwin.model.memory import acquire, recycle
 from cython.cimports.tailtwin.policies.dispatcher import Dispatcher
 from cython.cimports.tailtwin.policies.records import (
     ANSWER,
+    CANCEL,
     COMPLETED,
+    FAILED,
+    KILL,
     LAUNCH,
     NONE,
     RETRY,
@@ -17,14 +20,14 @@ from cython.cimports.tailtwin.policies.records import (
     START,
     Order,
 )
-from cython.cimports.tailtwin.sim.kernel import set_alarm
-from cython.cimports.tailtwin.sim.launcher import add_worker, launcher_of
+from cython.cimports.tailtwin.sim.clock import set_alarm
+from cython.cimports.tailtwin.sim.launcher import add_worker, kill_worker, launcher_of
 from cython.cimports.tailtwin.sim.lifetimes import (
     copy_payload,
     drop_payload,
     end_call,
+    end_job,
     record_latency,
-    release,
 )
 from cython.cimports.tailtwin.sim.messages import Route, Task, Thread
 from cython.cimports.tailtwin.sim.records import (
@@ -40,8 +43,7 @@ from cython.cimports.tailtwin.sim.records import (
     tagged,
     world_of,
 )
-from cython.cimports.tailtwin.sim.threads import deliver, send
-from cython.cimports.tailtwin.sim.timeline import NO_SLOT
+from cython.cimports.tailtwin.sim.threads import send
 
 
 def on_external_call(thread: Thread, task: Task) -> int:
@@ -51,6 +53,9 @@ def on_external_call(thread: Thread, task: Task) -> int:
 
 def on_internal_call(thread: Thread, task: Task) -> int:
     world, node, call = world_of(thread), node_of(thread), as_call(task)
+    if call.caller and call.caller.worker.killed:
+        call.outcome = FAILED
+        return on_relayed_answer(thread, task)
     is_here = bool(
         cython.cast(Dispatcher, node.dispatcher).rules.functions[call.origin.function].pool != NONE
     )
@@ -64,6 +69,8 @@ def on_internal_call(thread: Thread, task: Task) -> int:
 
 def on_finish(thread: Thread, task: Task) -> int:
     world, job = world_of(thread), as_job(task)
+    if job.worker.killed:
+        return end_job(world, job)
     dispatcher = node_of(thread).dispatcher
     record = cython.cast(Dispatcher, dispatcher).calls.records + job.record
     if record.state == RUNNING and job.outcome == COMPLETED:
@@ -73,11 +80,16 @@ def on_finish(thread: Thread, task: Task) -> int:
             copy_payload(world, task, answer)
         elif answer.has_payload:
             drop_payload(world, answer)
-    if task.has_payload:
-        drop_payload(world, task)
     cython.cast(Dispatcher, dispatcher).complete(job.record, job.outcome, world.clock.now_ns)
-    release(world, job.request)
-    recycle(world.jobs, job)
+    end_job(world, job)
+    return _obey(thread)
+
+
+def on_given_up(thread: Thread, task: Task) -> int:
+    world, note = world_of(thread), as_note(task)
+    if not note.worker.killed:
+        cython.cast(Dispatcher, node_of(thread).dispatcher).complete(note.record, FAILED, world.clock.now_ns)
+    recycle(world.notes, note)
     return _obey(thread)
 
 
@@ -110,15 +122,8 @@ def watch_timers(node: Node) -> int:
     wake_ns = cython.cast(Dispatcher, node.dispatcher).wake_ns
     if wake_ns < node.alarm_ns:
         node.alarm_ns = wake_ns
-        node.alarm_slot = set_alarm(node.domains.clock, node.alarm_slot, wake_ns, _on_alarm, node)
+        set_alarm(node.domains.clock, node.tick.alarm, wake_ns)
     return 0
-
-
-def _on_alarm(target: object) -> int:
-    node = cython.cast(cython.pointer[Node], target)
-    node.alarm_slot = NO_SLOT
-    node.tick.route, node.tick.to = node.wiring.tick, node.io_threads
-    return deliver(node.tick)
 
 
 def _receive(thread: Thread, call: Call) -> int:
@@ -151,7 +156,7 @@ def _start(thread: Thread, order: Order) -> int:
     world, node, call = world_of(thread), node_of(thread), tagged(order.tag)
     record = cython.cast(Dispatcher, node.dispatcher).calls.records + order.call
     job = cython.cast(cython.pointer[Job], acquire(world.jobs))
-    job.request = call.request
+    call.job, job.request, job.reported = job, call.request, False
     job.request.references += 1
     job.worker = node.workers[order.thread]
     job.key = derive(derive(call.key, FOR_ATTEMPTS), record.attempt) if record.attempt else call.key
@@ -186,11 +191,17 @@ def _answer(thread: Thread, order: Order) -> int:
 
 def _manage(thread: Thread, order: Order) -> int:
     world, node = world_of(thread), node_of(thread)
+    if order.kind == KILL:
+        return kill_worker(node, order.thread)
     note = cython.cast(cython.pointer[Note], acquire(world.notes))
     note.number = order.thread
     note.task.size_bytes = 0
     if order.kind == LAUNCH:
         return _send_on_channel(thread, note.task, node.wiring.launch, launcher_of(world, node, order.pool))
+    if order.kind == CANCEL:
+        note.job = tagged(order.tag).job
+        note.number = note.job.record_id
+        return _send_on_channel(thread, note.task, node.wiring.cancel, note.job.worker)
     return _send_on_channel(thread, note.task, node.wiring.retire, node.workers[order.thread])
 
 

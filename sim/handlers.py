@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
@@ -106,6 +107,7 @@ class Script:
         self.function, settings = handlers.functions[function]
         self.request = request
         self.finished = False
+        self.cancelled = False  # It timed out, so each strand is stopped as it is next resumed.
         self.output: bytes | None = None  # stays None if the handler fails
         self._handlers = handlers
         self._scale = settings.scale
@@ -184,6 +186,10 @@ class Script:
 
     def _step(self, strand: _Strand) -> Ask | None:
         value, error, strand.value, strand.error = strand.value, strand.error, None, None
+        if self.cancelled:
+            with suppress(Exception):  # Its clean-up may await, or raise.
+                strand.coroutine.close()
+            return None
         try:
             ask = strand.coroutine.send(value) if error is None else strand.coroutine.throw(error)
         except StopIteration as stop:

@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t, uint64_t
 
 from tailtwin.model.draws cimport Stream
 from tailtwin.model.sampler cimport Sampler
-from tailtwin.sim.kernel cimport Clock
-from tailtwin.sim.timeline cimport Callback, Timeline
+from tailtwin.sim.clock cimport Clock
+from tailtwin.sim.timeline cimport Alarm, Callback, Timeline
 
 cdef enum:
     MAX_WAKE_POINTS = 16
@@ -46,7 +46,8 @@ cdef struct Runner:
     Domain* domain
     RunState state
     bint yielding  # its burst is a spin that gives way to any other thread
-    int slot  # under the fluid scheduler
+    bint shared  # under the fluid scheduler: its alarm is in virtual time
+    Alarm alarm[1]
     int64_t debt_ns  # CPU time that it owes, to be paid with its next burst
     int64_t remaining_ns
     Core* core  # where it is, or last was
@@ -62,7 +63,7 @@ cdef struct Core:
     Domain* domain
     Core* sibling  # the other hyperthread, if any
     int index  # in its domain
-    int slot
+    Alarm alarm[1]
     Runner* current
     Runner* first  # the queue, by virtual deadline; `current` is not in it
     Runner* last
@@ -97,8 +98,8 @@ cdef struct Domain:
     # As a fluid.
     Timeline bursts[1]  # by the virtual time at which they end
     int runnable
-    int slot
-    bint ending_burst
+    Runner* unshared  # those whose alarms are on the clock
+    Alarm alarm[1]
     int64_t virtual_ns
     int64_t updated_ns
 

@@ -1,15 +1,16 @@
-"""The compiled half of the event queue: the clock, and the loop over per-message events."""
+"""The compiled half of the event queue: the loop over per-message events."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint64_t
 
 from tailtwin.model.memory cimport Arena
-from tailtwin.sim.timeline cimport Event, Moment, first, moment, no_moment, open_timeline, pop, time_of
+from tailtwin.sim.clock cimport Clock, first_near, fit_spans, pop_near
+from tailtwin.sim.timeline cimport IN_CALENDAR, Alarm, first, moment, no_moment, open_timeline, pop
 
 cdef enum:
     SIMPY_NORMAL = 1  # the priority that compiled events have among SimPy's
-    EVENTS_BETWEEN_SIGNAL_CHECKS = 4096
+    EVENTS_BETWEEN_CHECKS = 4096
 
 
 @cython.final
@@ -30,10 +31,11 @@ cdef class Kernel:
 
     def next_order(self):
         """A place in the order of scheduling, which both queues share."""
-        self.clock.timeline.scheduled += 1
-        return self.clock.timeline.scheduled
+        self.clock.scheduled += 1
+        return self.clock.scheduled
 
     def set_horizon(self, int64_t time_ns, int priority, uint64_t order):
+        self.clock.unrivalled_until_ns = min(self.clock.unrivalled_until_ns, time_ns)
         if priority == SIMPY_NORMAL:
             self.horizon = moment(time_ns, order)
         else:
@@ -43,22 +45,47 @@ cdef class Kernel:
         self.horizon = no_moment()
 
     def peek(self):
-        cdef Moment earliest = first(self.clock.timeline)
-        return None if earliest == no_moment() else time_of(earliest)
+        cdef Alarm* earliest = self._earliest()
+        return earliest.time_ns if earliest else None
 
     def run(self, bint just_one):
         """Run the events before the horizon, which they may move. Returns whether there were any."""
+        cdef Clock* clock = self.clock
         cdef int64_t events_before = self.events
-        cdef Moment earliest = first(self.clock.timeline)
-        cdef Event event
-        while earliest < self.horizon:
-            event = pop(self.clock.timeline, earliest)
-            self.clock.now_ns = time_of(earliest)
+        cdef Alarm* alarm
+        while True:
+            alarm = first_near(clock)
+            if alarm and alarm.time_ns < clock.unrivalled_until_ns:
+                pop_near(clock, alarm)
+            else:
+                alarm = self._take_among_rivals()
+                if not alarm:
+                    return self.events > events_before
+            clock.now_ns = alarm.time_ns
             self.events += 1
-            event.callback(event.target)
-            if just_one:
-                break
-            if self.events % EVENTS_BETWEEN_SIGNAL_CHECKS == 0:
+            alarm.callback(alarm.target)
+            if not self.events & (EVENTS_BETWEEN_CHECKS - 1):
                 PyErr_CheckSignals()
-            earliest = first(self.clock.timeline)
-        return self.events > events_before
+                fit_spans(clock, (clock.now_ns - self.fitted_ns) // EVENTS_BETWEEN_CHECKS)
+                self.fitted_ns = clock.now_ns
+            if just_one:
+                return True
+
+    cdef Alarm* _earliest(self) noexcept:
+        cdef Alarm* near = first_near(self.clock)
+        cdef Alarm* far = first(self.clock.timeline)
+        self.clock.unrivalled_until_ns = <int64_t>(self.horizon >> 64)
+        if not far:
+            return near
+        self.clock.unrivalled_until_ns = min(self.clock.unrivalled_until_ns, far.time_ns)
+        return near if near and moment(near.time_ns, near.order) < moment(far.time_ns, far.order) else far
+
+    cdef Alarm* _take_among_rivals(self) noexcept:
+        cdef Alarm* alarm = self._earliest()
+        if not alarm or moment(alarm.time_ns, alarm.order) >= self.horizon:
+            return NULL
+        if alarm.place == IN_CALENDAR:
+            pop_near(self.clock, alarm)
+        else:
+            pop(self.clock.timeline, alarm)
+        return alarm

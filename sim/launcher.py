@@ -7,7 +7,8 @@ from cython.cimports.libc.string import memcpy
 from cython.cimports.tailtwin.model.draws import next_key
 from cython.cimports.tailtwin.model.memory import Arena, recycle
 from cython.cimports.tailtwin.model.sampler import draw
-from cython.cimports.tailtwin.sim.messages import BLOCK, IDLE, Task, Thread, Threads, Waiting
+from cython.cimports.tailtwin.sim.machines import end_spin
+from cython.cimports.tailtwin.sim.messages import BLOCK, IDLE, SPINNING, Task, Thread, Threads, Waiting
 from cython.cimports.tailtwin.sim.records import Node, World, node_of, world_of
 from cython.cimports.tailtwin.sim.threads import send, serve, spend, start
 
@@ -26,6 +27,14 @@ def add_worker(world: World, node: Node, number: int) -> int:
     # The dispatcher has given a retired thread's number to a new one, so its record serves again.
     thread.waiting = node.wiring.waiting
     return serve(thread) if thread.activity == IDLE else 0
+
+
+def kill_worker(node: Node, number: int) -> int:
+    """Its burst ends now. Its jobs then wind up at no cost, and nothing that it sends is heard."""
+    thread = node.workers[number]
+    node.workers[number] = cython.NULL
+    thread.killed, thread.waiting = True, BLOCK
+    return end_spin(thread.runner) if thread.task != cython.NULL or thread.activity == SPINNING else 0
 
 
 def launcher_of(world: World, node: Node, pool: int) -> Thread:

@@ -8,7 +8,7 @@ from tailtwin.model.memory cimport Arena, acquire, recycle
 from tailtwin.model.sampler cimport draw
 from tailtwin.policies.records cimport NONE
 from tailtwin.sim.messages cimport Task
-from tailtwin.sim.records cimport Call, Request, World, tag_of
+from tailtwin.sim.records cimport Call, Job, Request, World, tag_of
 
 cdef int end_request(World* world, Request* request) except -1 nogil
 cdef int copy_payload(World* world, Task* source, Task* target) except -1 nogil
@@ -46,6 +46,13 @@ cdef inline int end_call(World* world, Call* call) except -1 nogil:
         drop_payload(world, call.task)
     recycle(world.calls, call)
     return release(world, request)
+
+
+cdef inline int end_job(World* world, Job* job) except -1 nogil:
+    if job.task.has_payload:
+        drop_payload(world, job.task)
+    recycle(world.jobs, job)
+    return release(world, job.request)
 
 
 cdef inline int record_latency(World* world, Histogram** histogram, int64_t latency_ns) except -1 nogil:

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 from tailtwin.model.memory cimport Arena
 from tailtwin.sim cimport cores, fluid
 from tailtwin.sim.hardware cimport ASLEEP, ON_CORE, Domain, Runner, Tunables
-from tailtwin.sim.kernel cimport Clock
+from tailtwin.sim.clock cimport Clock
 from tailtwin.sim.timeline cimport Callback
 
 cdef int fill_tunables(Tunables* tunables, Arena arena, object platform) except -1

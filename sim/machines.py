@@ -6,11 +6,12 @@ import cython
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.model.sampler import fill_sampler
-from cython.cimports.tailtwin.sim.fluid import catch_up
+from cython.cimports.tailtwin.sim.clock import Clock
+from cython.cimports.tailtwin.sim.cores import on_alarm
+from cython.cimports.tailtwin.sim.fluid import catch_up, on_shared_burst_end
 from cython.cimports.tailtwin.sim.hardware import ASLEEP, Core, Domain, Machine, Runner, Tunables
-from cython.cimports.tailtwin.sim.kernel import Clock
 from cython.cimports.tailtwin.sim.placement import mark_idle
-from cython.cimports.tailtwin.sim.timeline import NO_SLOT, Callback, open_timeline
+from cython.cimports.tailtwin.sim.timeline import Callback, open_timeline
 
 from tailtwin.model.distributions import times
 from tailtwin.model.platform import Platform
@@ -74,7 +75,7 @@ def new_machine(
 
 def _open_domain(domain: Domain, arena: Arena) -> int:
     domain.fluid = domain.machine.tunables.slice_ns == 0
-    domain.slot = NO_SLOT
+    domain.alarm.callback, domain.alarm.target = on_shared_burst_end, domain
     open_timeline(domain.bursts, cython.cast(cython.p_void, arena))
     domain.words = (domain.size + 63) // 64
     domain.idle = cython.cast(
@@ -84,7 +85,8 @@ def _open_domain(domain: Domain, arena: Arena) -> int:
     domain.crowded = domain.wholly_idle + domain.words
     for index in range(domain.size):
         core = domain.cores + index
-        core.domain, core.index, core.slot = domain, index, NO_SLOT
+        core.domain, core.index = domain, index
+        core.alarm.callback, core.alarm.target = on_alarm, core
         mark_idle(core, True)
     return 0
 

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from tailtwin.model.sampler cimport Sampler
 from tailtwin.sim.hardware cimport Runner
+from tailtwin.sim.timeline cimport Alarm
 
 ctypedef int (*Handler)(Thread* thread, Task* task) except -1 nogil
 
@@ -11,6 +12,7 @@ ctypedef int (*Handler)(Thread* thread, Task* task) except -1 nogil
 # One way for one kind of message: what it costs at each end and on the way, and who handles it.
 cdef struct Route:
     Handler handler
+    bint early  # no other thread sees what the handler does, so it runs first and its cost becomes a debt
     bint free  # all that follows is 0
     int64_t send_ns
     int64_t receive_ns
@@ -38,6 +40,7 @@ cdef struct Task:
     Thread* onward_to
     int64_t onward_bytes
     bint has_payload  # a handler's bytes, which the world keeps under the task's address
+    Alarm alarm[1]
 
 
 cdef struct Tasks:
@@ -68,6 +71,7 @@ cdef struct Thread:
     int unread
     int batch  # messages left of those that its last epoll found; -1 while it is in one
     int64_t spin_ns
+    bint killed  # it reports nothing more
     void* world
     void* node  # NULL off the worker nodes
     Thread* engine  # of a worker or a launcher: the I/O thread that has its channel
@@ -96,3 +100,18 @@ cdef inline Task* take(Tasks* tasks) noexcept nogil:
     cdef Task* task = tasks.first
     tasks.first = task.next
     return task
+
+
+cdef inline bint is_behind(Thread* thread) noexcept nogil:
+    """It has tasks or CPU time of its own to get through before anything new."""
+    return thread.agenda.first != NULL or thread.runner.debt_ns != 0
+
+
+cdef inline bint run_in_line(Thread* to, Task* task, Route* route) except -1 nogil:
+    """A hop that costs nothing needs no core. Returns whether its idle receiver now has more to do."""
+    to.activity = BUSY
+    route.handler(to, task)
+    if is_behind(to) or to.inbox.first != NULL:
+        return True
+    to.activity = IDLE
+    return False

@@ -8,7 +8,7 @@ from tailtwin.model.program cimport FunctionPlan, Walk
 from tailtwin.model.sampler cimport Sampler
 from tailtwin.policies.records cimport Origin, Outcome
 from tailtwin.sim.hardware cimport Domain
-from tailtwin.sim.kernel cimport Clock
+from tailtwin.sim.clock cimport Clock
 from tailtwin.sim.messages cimport Route, Task, Thread, Threads, Waiting
 
 
@@ -37,6 +37,7 @@ cdef struct Call:
     Origin origin[1]
     Request* request
     uint64_t key
+    Job* job  # its latest attempt
     Job* caller  # NULL for a client's call, or a detached one
     void* waiter  # within the caller
     Thread* gateway_thread  # NULL unless it came through the gateway
@@ -56,16 +57,20 @@ cdef struct Job:
     int64_t deadline_ns
     int record  # in its node's dispatcher
     int function
+    int join  # that it is about to arrive at
+    bint reported  # the engine has been sent its end
     Outcome outcome
     Walk walk[1]
 
 
-# A wait of a job or of a closed loop's client; or the launch or retirement of a thread.
+# A wait of a job or of a closed loop's client; the launch or retirement of a thread; or a cancellation.
 cdef struct Note:
     Task task[1]
     Job* job
     void* waiter
-    int64_t number  # of the thread, or of the request that a closed loop sends next
+    int64_t number  # of the thread, of the job's attempt, or of the request that a closed loop sends next
+    int record  # these two are those of a job that was given up
+    Thread* worker
     void* world
 
 
@@ -79,6 +84,8 @@ cdef struct Wiring:
     Route finish[1]  # and back
     Route invoke[1]  # worker to engine: a call
     Route reply[1]  # and back
+    Route cancel[1]  # engine to worker
+    Route given_up[1]  # and back
     Route launch[1]  # engine to launcher
     Route ready[1]  # and back
     Route retire[1]
@@ -106,7 +113,6 @@ cdef struct Node:
     Threads launchers  # by pool; made on first use
     int64_t lock_free_ns
     int64_t alarm_ns
-    int alarm_slot
     Task tick[1]
 
 

@@ -15,5 +15,6 @@ cdef class Scripts:
     cdef int begin(self, Job* job) except -1 nogil
     cdef int next_need(self, Job* job, Action* action) except -1 nogil
     cdef int resume(self, Job* job, void* waiter, Call* answered) except -1 nogil
+    cdef int cancel(self, Job* job) except -1 nogil
     cdef int attach_input(self, Call* call) except -1 nogil
     cdef int settle_output(self, Job* job) except -1 nogil

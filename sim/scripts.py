@@ -7,7 +7,7 @@ from functools import partial
 import cython
 from cython.cimports.tailtwin.model.memory import acquire
 from cython.cimports.tailtwin.model.program import BLOCKED, CALL, FINISHED, WAIT, WORK, Action
-from cython.cimports.tailtwin.sim.kernel import call_at
+from cython.cimports.tailtwin.sim.clock import call_at
 from cython.cimports.tailtwin.sim.records import Call, Job, Note, World, node_of
 from cython.cimports.tailtwin.sim.threads import deliver
 
@@ -66,6 +66,12 @@ class Scripts:
                 script.wake(cython.cast(object, waiter))
         return 0
 
+    def cancel(self, job: Job) -> int:
+        with cython.gil:
+            if script := self.running.get(cython.cast(cython.size_t, job)):
+                script.cancelled = True
+        return 0
+
     def attach_input(self, call: Call) -> int:
         """Give a handler's call its payload. With none, the callee's `input_size` stands."""
         with cython.gil:
@@ -92,4 +98,4 @@ class Scripts:
         note.job, note.waiter = job, cython.cast(cython.p_void, ask)
         note.task.route, note.task.to, note.task.size_bytes = node_of(job.worker).wiring.timer, job.worker, 0
         ask.event.defused = True  # If it failed, the handler is the one to hear of it.
-        call_at(self.world.clock, self.world.clock.now_ns, deliver, note.task)
+        call_at(self.world.clock, note.task.alarm, self.world.clock.now_ns, deliver, note.task)

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
 from tailtwin.sim.hardware cimport Domain
-from tailtwin.sim.messages cimport BUSY, IDLE, Handler, Route, Task, Thread, append
+from tailtwin.sim.messages cimport IDLE, Handler, Route, Task, Thread, append, is_behind, run_in_line
 
 cdef int start(Thread* thread, Domain* domain) except -1 nogil
 cdef int serve(Thread* thread) except -1 nogil
@@ -27,12 +27,6 @@ cdef inline void spend(Thread* thread, Task* task, int64_t cost_ns, Handler then
 
 cdef inline int send(Thread* sender, Task* task, Route* route, Thread* to) except -1 nogil:
     """From a handler: pass a task to another thread, or to itself."""
-    if not route.free or sender.agenda.first or to.activity != IDLE:
+    if not route.free or is_behind(sender) or to.activity != IDLE:
         return send_at_cost(sender, task, route, to)
-    # A hop that costs nothing needs no core, so it runs in line. A busy receiver is never re-entered.
-    to.activity = BUSY
-    route.handler(to, task)
-    if to.agenda.first or to.inbox.first or to.runner.debt_ns:
-        return serve(to)
-    to.activity = IDLE
-    return 0
+    return serve(to) if run_in_line(to, task, route) else 0

@@ -1,6 +1,7 @@
 """A thread's loop: do its own tasks, then read its messages, then wait. It needs a core only for what costs.
 
 A message costs its sender a write, travels, wakes its receiver if that sleeps, and costs it a read.
+CPU time whose end no other thread can see is run up as a debt, and spent in one burst with what follows it.
 """
 
 from __future__ import annotations
@@ -8,8 +9,8 @@ from __future__ import annotations
 import cython
 from cython.cimports.tailtwin.model.draws import NEVER, derive
 from cython.cimports.tailtwin.model.sampler import draw, is_zero
+from cython.cimports.tailtwin.sim.clock import call_at
 from cython.cimports.tailtwin.sim.hardware import Domain
-from cython.cimports.tailtwin.sim.kernel import call_at
 from cython.cimports.tailtwin.sim.machines import end_spin, has_core_to_spare, place, release_cpu, use_cpu
 from cython.cimports.tailtwin.sim.messages import (
     BUSY,
@@ -21,7 +22,9 @@ from cython.cimports.tailtwin.sim.messages import (
     Task,
     Thread,
     append,
+    is_behind,
     prepend,
+    run_in_line,
     take,
 )
 
@@ -43,10 +46,14 @@ def serve(thread: Thread) -> int:
                 thread.batch -= 1
             elif task.route.epoll_ns:
                 task.cost_ns += task.route.epoll_ns
-                thread.batch = -1
+                thread.batch = thread.unread if task.route.early else -1
+            if task.route.early:
+                thread.runner.debt_ns += task.cost_ns
+                task.run(thread, task)
+                continue
         else:
             return _rest(thread, True)
-        if task.cost_ns:
+        if task.cost_ns or thread.runner.debt_ns:
             return _burst(thread, task, task.cost_ns)
         task.run(thread, task)
 
@@ -97,7 +104,7 @@ def send_at_cost(sender: Thread, task: Task, route: Route, to: Thread) -> int:
     task.cost_ns, task.run = route.send_ns + _copy_ns(task), _on_sent
     if sender.outside:
         return _transmit(task)
-    if not task.cost_ns and not sender.agenda.first:
+    if not task.cost_ns and not is_behind(sender):
         return _on_sent(sender, task)
     append(sender.agenda, task)
     return 0
@@ -120,6 +127,9 @@ def _copy_ns(task: Task) -> int:
 
 
 def _on_sent(sender: Thread, task: Task) -> int:
+    if task.route.free and task.to.activity == IDLE and not task.delay_ns:
+        to = task.to
+        return serve(to) if run_in_line(to, task, task.route) else 0
     if task.route.doorbell_ns and task.to.activity == IDLE:
         task.cost_ns, task.run = task.route.doorbell_ns, _on_rung
         prepend(sender.agenda, task)
@@ -140,8 +150,7 @@ def _transmit(task: Task) -> int:
     if not delay_ns:
         return deliver(task)
     clock = task.to.runner.domain.clock
-    call_at(clock, clock.now_ns + delay_ns, deliver, task)
-    return 0
+    return call_at(clock, task.alarm, clock.now_ns + delay_ns, deliver, task)
 
 
 def deliver(target: object) -> int:

@@ -70,6 +70,9 @@ def wire_group(world: World, platform: Platform, runtime: Runtime, gateway: str)
 
     timer = Leg(Channel(send=platform.sleep), latency=platform.timer_overshoot)
     _fill(world, wiring.timer, workers.on_timer, timer, worker_ns)
+    wiring.start.early = wiring.reply.early = wiring.timer.early = True
+    _fill(world, wiring.cancel, workers.on_cancel, outward, worker_ns)
+    _fill(world, wiring.given_up, engine.on_given_up, inward, dispatch_ns)
     _fill(world, wiring.tick, engine.on_tick, Leg(Channel()), dispatch_ns)
     return wiring
 

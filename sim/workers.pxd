@@ -6,8 +6,11 @@ from tailtwin.sim.records cimport Job, Request, World
 
 cdef int on_start(Thread* thread, Task* task) except -1 nogil
 cdef int on_reply(Thread* thread, Task* task) except -1 nogil
+cdef int on_cancel(Thread* thread, Task* task) except -1 nogil
 cdef int on_timer(Thread* thread, Task* task) except -1 nogil
 
+cdef int _join(Thread* thread, Task* task) except -1 nogil
+cdef int _give_up(World* world, Job* job) except -1 nogil
 cdef int _advance(Thread* thread, Task* task) except -1 nogil
 cdef int _call(Thread* thread, Job* job, Action* action) except -1 nogil
 cdef int _finish(Thread* thread, Job* job) except -1 nogil

@@ -9,7 +9,7 @@ from cython.cimports.tailtwin.model.program import BLOCKED, CALL, FINISHED, WAIT
 from cython.cimports.tailtwin.model.sampler import draw
 from cython.cimports.tailtwin.model.walker import arrive_at_join, begin_walk, next_need, resume
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED
-from cython.cimports.tailtwin.sim.lifetimes import end_call, new_call
+from cython.cimports.tailtwin.sim.lifetimes import end_call, end_job, new_call
 from cython.cimports.tailtwin.sim.messages import Task, Thread
 from cython.cimports.tailtwin.sim.records import (
     Job,
@@ -25,6 +25,8 @@ from cython.cimports.tailtwin.sim.records import (
 )
 from cython.cimports.tailtwin.sim.scripts import Scripts
 from cython.cimports.tailtwin.sim.threads import send, send_after, spend
+
+MOST_DEBT_NS = cython.declare(cython.longlong, 10_000_000)
 
 
 def on_start(thread: Thread, task: Task) -> int:
@@ -59,18 +61,43 @@ def on_timer(thread: Thread, task: Task) -> int:
     return _advance(thread, job.task)
 
 
+def on_cancel(thread: Thread, task: Task) -> int:
+    """A job timed out. Unless it has ended since, it starts nothing more, and its worker is free at once."""
+    world, note = world_of(thread), as_note(task)
+    job = note.job
+    if job.worker != thread or job.record_id != note.number or job.reported:
+        recycle(world.notes, note)
+        return 0
+    _give_up(world, job)
+    note.record, note.worker = job.record, thread
+    return send(thread, task, node_of(thread).wiring.given_up, thread.engine)
+
+
+def _give_up(world: World, job: Job) -> int:
+    job.reported = job.walk.failed = True
+    return 0 if world.functions[job.function].ops else cython.cast(Scripts, world.scripts).cancel(job)
+
+
 def _advance(thread: Thread, task: Task) -> int:
     """Run a job until it needs the core, blocks or ends. The thread reads no message while the job works."""
     world, job = world_of(thread), as_job(task)
+    if thread.killed and not job.reported:
+        _give_up(world, job)
     action = cython.declare(Action)
     while True:
         if world.functions[job.function].ops:
             need = next_need(job.walk, cython.address(action), world.strands)
+        elif thread.runner.debt_ns:
+            spend(thread, task, 0, _advance)  # A handler can see the clock.
+            return 0
         else:
             need = cython.cast(Scripts, world.scripts).next_need(job, cython.address(action))
         if need == WORK:
-            spend(thread, task, action.amount_ns, _advance)
-            return 0
+            if thread.agenda.first or thread.runner.debt_ns + action.amount_ns > MOST_DEBT_NS:
+                spend(thread, task, action.amount_ns, _advance)
+                return 0
+            thread.runner.debt_ns += action.amount_ns
+            continue
         if need == FINISHED:
             return _finish(thread, job)
         if need == BLOCKED:
@@ -82,7 +109,15 @@ def _advance(thread: Thread, task: Task) -> int:
             note.job, note.waiter, note.task.key = job, action.waiter, action.key
             send_after(thread, note.task, node_of(thread).wiring.timer, action.amount_ns)
         else:
-            arrive_at_join(job.walk, _count_arrival(world, job.request, action.subject), world.strands)
+            job.join = action.subject
+            spend(thread, task, 0, _join)
+            return 0
+
+
+def _join(thread: Thread, task: Task) -> int:
+    world, job = world_of(thread), as_job(task)
+    arrive_at_join(job.walk, _count_arrival(world, job.request, job.join), world.strands)
+    return _advance(thread, task)
 
 
 def _call(thread: Thread, job: Job, action: Action) -> int:
@@ -100,6 +135,9 @@ def _call(thread: Thread, job: Job, action: Action) -> int:
 
 
 def _finish(thread: Thread, job: Job) -> int:
+    if job.reported:
+        return end_job(world_of(thread), job)
+    job.reported = True
     function = world_of(thread).functions + job.function
     if function.error_rate and fraction(derive(job.key, FOR_ERRORS)) < function.error_rate:
         job.walk.failed = True

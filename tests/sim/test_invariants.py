@@ -56,6 +56,7 @@ def scenarios(draw):
         "waiting": st.sampled_from(["block", "poll", "spin"]),
         "channel": st.sampled_from(["pipe", "ring", "tcp"]),
         "gateway": st.sampled_from(["remote", "local", "embedded"]),
+        "grace": st.just("40us"),
         "gateway_cap": st.sampled_from([0, 2]),
         "internal_calls": st.sampled_from(["local", "gateway"]),
     }

@@ -63,12 +63,24 @@ def test_functions_of_a_service_share_its_pool():
     assert latencies_us(scenario) == [20]
 
 
-def test_a_timeout_answers_the_caller_but_frees_no_worker():
+def test_a_timeout_answers_the_caller_but_cannot_interrupt_work():
     functions = {"f": {"steps": [{"work": "100us"}], "workers": 1, "timeout": "60us"}}
     heard, result = answers(ideal(functions, load=arriving(0, 30)))
     assert [(answer.outcome, answer.latency_ns) for answer in heard] == [("failed", 60_000)] * 2
     assert result.functions["f"].timed_out == 2
     assert result.cpu.busy_cores == pytest.approx(100e-6)
+
+
+@pytest.mark.parametrize(("step", "freed_us"), [({"wait": "10s"}, 1000), ({"work": "10s"}, 101_000)])
+def test_a_worker_gives_up_a_call_that_timed_out_or_is_replaced(step, freed_us):
+    functions = {
+        "stuck": {"service": "s", "steps": [step], "timeout": "1ms"},
+        "next": {"service": "s", "steps": []},
+    }
+    both = {"both": {"calls": ["stuck", "next"]}}
+    result = simulate(ideal(functions, services={"s": {"workers": 1}}, requests=both, load=arriving(0)))
+    assert result.functions["next"].latency_us.max == freed_us
+    assert result.cpu.busy_cores < 0.11
 
 
 def test_retries_draw_afresh_and_back_off():
