@@ -15,6 +15,11 @@ FOLDERS = ["model", "policies", "sim", "traces", "explore", "validation"]
 PACKAGES = {"tailtwin": "api"} | {f"tailtwin.{folder}": folder for folder in FOLDERS}
 TREE = Path("build/tree")
 CHECKED = os.environ.get("TAILTWIN_CHECKED") == "1"
+C_FLAGS = [
+    *("-O3", "-g0", "-fno-wrapv", "-fno-math-errno"),
+    "-ffp-contract=off",  # Fused multiply-adds would make a seed's result depend on the processor.
+    *("-fno-tree-vectorize", "-finline-limit=2000"),  # Together, a tenth of the simulator's speed.
+]
 DIRECTIVES = {
     "language_level": 3,
     "infer_types": True,
@@ -44,8 +49,7 @@ def extension(source: Path) -> Extension:
         include_dirs=[numpy.get_include()],
         library_dirs=[str(Path(numpy.__file__).parent / "random/lib")],
         libraries=["npyrandom", "m"],
-        # Fused multiply-adds would make a seed's result depend on the processor.
-        extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"],
+        extra_compile_args=C_FLAGS,
     )
 
 

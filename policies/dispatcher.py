@@ -47,6 +47,7 @@ from cython.cimports.tailtwin.policies.records import (
     Origin,
     Outcome,
     Pool,
+    copy_origin,
 )
 from cython.cimports.tailtwin.policies.rules import Rules
 from cython.cimports.tailtwin.policies.table import CallTable
@@ -84,7 +85,7 @@ class Dispatcher:
         self._begin(now_ns)
         call = self.calls.take()
         record = self.calls.records + call
-        record.origin = origin[0]
+        copy_origin(record.origin, origin)
         record.attempt = 0
         self._receive(call)
         index = record.pool

@@ -40,7 +40,7 @@ cdef struct Origin:
 
 # One attempt at a call: an entry of the tracing log.
 cdef struct CallRecord:
-    Origin origin
+    Origin origin[1]
     int64_t id  # rises with each attempt that is received
     int64_t deadline_ns
     int64_t received_ns
@@ -152,3 +152,11 @@ ctypedef NodeLoad** NodeLoads
 cdef struct Candidates:
     int count
     NodeLoads nodes
+
+
+cdef inline void copy_origin(Origin* target, Origin* source) noexcept nogil:
+    """Field by field: a wide copy of what was just written in parts stalls the processor."""
+    target.tag, target.request = source.tag, source.request
+    target.request_started_ns, target.deadline_ns = source.request_started_ns, source.deadline_ns
+    target.parent_id, target.parent = source.parent_id, source.parent
+    target.parent_function, target.function = source.parent_function, source.function

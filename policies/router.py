@@ -21,6 +21,7 @@ from cython.cimports.tailtwin.policies.records import (
     NodeLoads,
     Origin,
     Outcome,
+    copy_origin,
 )
 from cython.cimports.tailtwin.policies.table import CallTable
 from cython.cimports.tailtwin.policies.views import NodeView, View
@@ -46,7 +47,7 @@ class Router:
         record = self.calls.records + call
         self.received += 1
         record.id = self.received
-        record.origin = origin[0]
+        copy_origin(record.origin, origin)
         record.deadline_ns = origin.deadline_ns
         record.received_ns = now_ns
         record.started_ns = NEVER

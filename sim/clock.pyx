@@ -7,7 +7,7 @@ from tailtwin.sim.timeline cimport IN_CALENDAR, IN_TIMELINE, UNSET, Alarm, cance
 
 cdef enum:
     MOST_PASSED = 8  # alarms in one list, before the tree is the quicker place
-    SPANS_PER_GAP_BITS = 3
+    SPANS_PER_GAP_BITS = 5
 
 
 cdef int insert_slowly(Clock* clock, Alarm* alarm) except -1 nogil:
@@ -39,7 +39,7 @@ cdef void clear_alarm(Clock* clock, Alarm* alarm) noexcept nogil:
 cdef int fit_spans(Clock* clock, int64_t mean_gap_ns) except -1 nogil:
     """Keep several spans to each event, so that most lists hold one alarm or none."""
     cdef int span_bits = max(0, highest_bit(mean_gap_ns | 1) - SPANS_PER_GAP_BITS)
-    if clock.span_bits - 1 <= span_bits <= clock.span_bits + 1:
+    if clock.span_bits <= span_bits <= clock.span_bits + 1:
         return 0
     cdef Alarm* alarm = first_near(clock)
     while alarm:

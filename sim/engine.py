@@ -140,15 +140,15 @@ def _obey(thread: Thread) -> int:
         thread.runner.debt_ns += node.lock_free_ns - now_ns
     orders = cython.cast(Dispatcher, node.dispatcher).orders
     while orders.next < orders.count:
-        # A copy, as a hop that runs in line may tell the dispatcher more, and move its orders.
-        order = orders.items[orders.next]
+        # It is good until the first send: a hop that runs in line may tell the dispatcher more.
+        order = orders.items + orders.next
         orders.next += 1
         if order.kind == START:
-            _start(thread, cython.address(order))
+            _start(thread, order)
         elif order.kind in (ANSWER, RETRY):
-            _answer(thread, cython.address(order))
+            _answer(thread, order)
         else:
-            _manage(thread, cython.address(order))
+            _manage(thread, order)
     return watch_timers(node)
 
 
