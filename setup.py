@@ -72,8 +72,9 @@ link_tree()
 modules = sorted(path for folder in FOLDERS for path in Path(folder).glob("*.py*") if path.suffix != ".pyi")
 sources = [path for path in modules if path.suffix == ".pyx" or "\nimport cython\n" in path.read_text()]
 declarations = sorted(path for folder in FOLDERS for path in Path(folder).glob("*.pxd"))
+inner_packages = [path for folder in FOLDERS for path in Path(folder).glob("*/**/__init__.py")]
 setup(
-    packages=list(PACKAGES),
+    packages=[*PACKAGES, *(".".join(["tailtwin", *path.parent.parts]) for path in inner_packages)],
     package_dir=PACKAGES,
     package_data={"": ["*.pxd", "*.pyi", "py.typed", "scenarios/*.toml"]},
     cmdclass={"build_ext": Build},

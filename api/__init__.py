@@ -20,6 +20,7 @@ _HOMES = {
     "tailtwin.model.units": ["nanoseconds"],
     "tailtwin.sim.simulation": ["Simulation", "simulate"],
     "tailtwin.traces.importing": ["import_traces"],
+    "tailtwin.validation.reproducing": ["reproduce"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from tailtwin.sim.simulation import Simulation as Simulation
     from tailtwin.sim.simulation import simulate as simulate
     from tailtwin.traces.importing import import_traces as import_traces
+    from tailtwin.validation.reproducing import reproduce as reproduce
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import tailtwin
+from tailtwin.reproduce_commands import reproduce
 from tailtwin.terminal import (
     Commands,
     json_option,
@@ -24,6 +25,9 @@ def main() -> None:
 
     A SCENARIO is a TOML file, a saved result, or the name of a shipped scenario such as compose-post.
     """
+
+
+main.add_command(reproduce)
 
 
 @main.command()
