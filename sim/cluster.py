@@ -38,25 +38,26 @@ from cython.cimports.tailtwin.sim.wiring import wire_clients, wire_group
 
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.distributions import times
+from tailtwin.model.handlers import Handlers
 from tailtwin.policies.choosing import new_policy
-from tailtwin.sim.handlers import Handlers
+from tailtwin.sim.environment import Environment
 
 
 class Cluster:
     world: World
     tunables: Tunables
 
-    def __init__(self, deployment: Deployment, kernel: Kernel, handlers: Handlers) -> None:
+    def __init__(self, deployment: Deployment, env: Environment, handlers: Handlers) -> None:
         self.deployment = deployment
         self.arena = Arena()
         self.plan = Plan(deployment)
-        self.scripts = Scripts(handlers)
+        self.scripts = Scripts(handlers, env)
         self.clients = Clients()
         self.dispatchers: list[Dispatcher] = []
         policy_key = root_key(deployment.scenario.seed, FOR_POLICIES)
         self.router = Router(deployment, new_policy("balancer", deployment.balancer), policy_key)
-        cython.cast(Kernel, kernel).owners.append(self)
-        self.world.clock = cython.cast(Kernel, kernel).clock
+        cython.cast(Kernel, env.kernel).owners.append(self)
+        self.world.clock = cython.cast(Kernel, env.kernel).clock
         self._open_world()
 
         gateway = deployment.runtime.gateway if len(self.router.view.nodes) == 1 else "remote"

@@ -8,6 +8,7 @@ import simpy
 
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError
+from tailtwin.model.handlers import Handlers
 from tailtwin.model.load import bursts
 from tailtwin.model.result import Cpu, Result, version
 from tailtwin.model.saturation import Sample, keeps_growing
@@ -18,7 +19,6 @@ from tailtwin.sim.clients import Answer
 from tailtwin.sim.cluster import Cluster
 from tailtwin.sim.deadlock import find_deadlock
 from tailtwin.sim.environment import Environment
-from tailtwin.sim.handlers import Handlers
 
 CHECKPOINTS = 128
 BACKLOG_CALLS = 1_000_000
@@ -40,8 +40,8 @@ class Run:
         self.scenario = deployment.scenario
         self._deployment = deployment
         self._capacity_rps = capacity_rps
-        self._handlers = Handlers(deployment.scenario, env)
-        self._cluster = Cluster(deployment, env.kernel, self._handlers)
+        self._handlers = Handlers(deployment.scenario)
+        self._cluster = Cluster(deployment, env, self._handlers)
         self._clients = self._cluster.clients
         self._clients.measure_from_ns = deployment.warmup_ns
         self._clients.end_ns = deployment.warmup_ns + deployment.duration_ns

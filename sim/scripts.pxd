@@ -1,6 +1,7 @@
 cimport cython
 
 from tailtwin.model.program cimport Action
+from tailtwin.model.script cimport Ask
 from tailtwin.sim.records cimport Call, Job, World
 
 
@@ -8,6 +9,7 @@ from tailtwin.sim.records cimport Call, Job, World
 cdef class Scripts:
     cdef World* world
     cdef object handlers
+    cdef object env
     cdef dict running  # by the job's address
     cdef dict payloads
     cdef bytes next_input
@@ -18,3 +20,4 @@ cdef class Scripts:
     cdef int cancel(self, Job* job) except -1 nogil
     cdef int attach_input(self, Call* call) except -1 nogil
     cdef int settle_output(self, Job* job) except -1 nogil
+    cdef int _settle(self, Ask ask) except -1
