@@ -22,6 +22,7 @@ class Workers(Table, frozen=True):  # type: ignore[misc]
 
     min: Annotated[int, Meta(ge=0, le=MAX_WORKERS)] = 1
     max: WorkerCount = MAX_WORKERS
+    per_thread: WorkerCount = 1  # above 1, they share event loops whatever the runtime, as in Go or Node.js
 
     def __post_init__(self) -> None:
         if self.min > self.max:

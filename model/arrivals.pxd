@@ -9,6 +9,10 @@ cdef class Arrivals:
     cdef object recording  # owns `recorded_ns`
     cdef int64_t* recorded_ns
     cdef bint is_recorded
+    cdef object load
+    cdef object pacing  # owns `paced_gaps`
+    cdef double* paced_gaps
+    cdef int64_t connections  # 0 unless the load is paced
     cdef double gap_ns  # the mean at today's rate; 0 while the rate is 0
     cdef double due_ns  # kept unrounded, so that rounding does not add up
     cdef double gaps_owed  # how many mean gaps remain to the next arrival while the rate is 0

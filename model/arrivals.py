@@ -24,6 +24,10 @@ class Arrivals:
         self.recording = array("q", [*load.recorded_ns(), NEVER])
         address = cython.cast(cython.size_t, self.recording.buffer_info()[0])
         self.recorded_ns = cython.cast(cython.pointer[int64_t], address)
+        self.load, self.connections = load, load.connections or 0
+        self.pacing = array("d", [1]) * self.connections
+        address = cython.cast(cython.size_t, self.pacing.buffer_info()[0])
+        self.paced_gaps = cython.cast(cython.p_double, address)
         self.gap_ns = self.due_ns = self.gaps_owed = 0.0
         self.next_ns = NEVER
         self.number = -1
@@ -34,6 +38,8 @@ class Arrivals:
         self.number += 1
         if self.is_recorded:
             self.next_ns = self.recorded_ns[self.number]
+        elif self.connections:
+            self._place(self.due_ns, self.paced_gaps[self.number % self.connections] if self.number else 0)
         elif self.even:
             self._place(self.due_ns, 1 if self.number else 0)
         else:
@@ -43,6 +49,9 @@ class Arrivals:
         gaps = max(0.0, self.due_ns - now_ns) / self.gap_ns if self.gap_ns else self.gaps_owed
         self.gap_ns = 1e9 / rate_rps if rate_rps > 1e-12 else 0
         self._place(now_ns, gaps)
+        if self.connections:
+            for turn, gap in enumerate(self.load.paced_gaps(rate_rps)):
+                self.paced_gaps[turn] = gap
 
     def _place(self, from_ns: float, gaps: float) -> None:
         self.gaps_owed = gaps

@@ -13,7 +13,7 @@ from tailtwin.model.scenario import Group, Scenario
 from tailtwin.model.units import nanoseconds
 
 MAX_THREADS = 5_000_000
-GATEWAY_KEYS = ("gateway", "gateway_threads", "gateway_cap")
+GATEWAY_KEYS = ("gateway", "gateway_threads", "gateway_cap", "server")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The load: which requests arrive, and when."""
 
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import cycle, pairwise
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -34,13 +34,25 @@ class Stage(Table):
     duration: Duration
 
 
+class Pacing(Table, frozen=True):  # type: ignore[misc]
+    """How a generator like wrk2 keeps its connections' schedules. By default they are evenly spread."""
+
+    threads: Annotated[int, Meta(ge=1, le=10_000)] = 1  # they share the connections, and start together
+    stagger: Duration | None = None  # between the starts of one thread's connections
+    lateness: Times = "0s"  # of the generator's timers
+    transit: Times = "0s"  # spent outside the system, in a web server before it for instance
+    timed_from: Literal["due", "send"] = "due"
+
+
 class Load(Table):
-    arrivals: Literal["poisson", "constant", "bursty", "closed", "stepped", "recorded"] = "poisson"
+    arrivals: Literal["poisson", "constant", "bursty", "closed", "stepped", "recorded", "paced"] = "poisson"
     rate: Rate | None = None
     mix: dict[str, Weight] = {}
     burst: Burst = Burst()
     clients: Annotated[int, Meta(ge=1, le=10_000_000)] | None = None
     think: Times = "0s"
+    connections: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    pacing: Pacing = Pacing()
     steps: list[Stage] = []
     times: list[Duration] = []
     file: str | None = None
@@ -49,6 +61,12 @@ class Load(Table):
     def __post_init__(self) -> None:
         if self.arrivals == "closed" and self.clients is None:
             raise InputError("a closed loop needs clients")
+        if self.arrivals == "paced" and self.connections is None:
+            raise InputError("a paced load needs connections")
+        if self.arrivals != "paced" and self.pacing != Pacing():
+            raise InputError(
+                f'pacing has no effect on "{self.arrivals}" arrivals; remove it, or set arrivals'
+            )
         if self.arrivals == "stepped" and not self.steps:
             raise InputError('a stepped load needs steps, such as [{ rate = 1000, duration = "2s" }]')
         if self.arrivals == "recorded" and bool(self.times) == bool(self.file):
@@ -66,13 +84,25 @@ class Load(Table):
             return [units.rate(DEFAULT_RATE if self.rate is None else self.rate)]
         return [units.rate(stage.rate) for stage in self.steps]
 
+    def paced_gaps(self, rate_rps: float) -> list[float]:
+        """The gap before each connection's turn, in mean gaps. Staggered starts fall unevenly in a round."""
+        count, threads = self.connections or 1, self.pacing.threads
+        stagger = (
+            threads
+            if self.pacing.stagger is None
+            else units.nanoseconds(self.pacing.stagger) * rate_rps / 1e9
+        )
+        turns = sorted(connection // threads * stagger % count for connection in range(count))
+        return [later - earlier for earlier, later in pairwise([turns[-1] - count, *turns])]
+
     def recorded_ns(self) -> list[int]:
         """The recorded arrivals in order, counted from the start of the run."""
         return sorted(read_times_ns(Path(self.file)) if self.file else map(units.nanoseconds, self.times))
 
 
 _READ_BY = {
-    "rate": ["poisson", "constant", "bursty"],
+    "rate": ["poisson", "constant", "bursty", "paced"],
+    "connections": ["paced"],
     "clients": ["closed"],
     "steps": ["stepped"],
     "times": ["recorded"],

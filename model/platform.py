@@ -77,6 +77,11 @@ class Platform(Table, kw_only=True):
     worker: Duration = "0s"
     worker_start: Times = "0s"
 
+    # Runtimes with no engine, for each message.
+    overlay: Channel = Channel()  # TCP between two containers of one machine
+    handoff: Duration = "0s"  # at each end, between an RPC server's I/O thread and its worker
+    proxy: Duration = "0s"  # in an HTTP proxy: a gateway, or a watchdog
+
     def __post_init__(self) -> None:
         if nanoseconds(self.slice) == 0:
             for key in _NEED_SLICES:
@@ -132,8 +137,18 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dispatch": "500ns",
         "worker": "500ns",
         "worker_start": "800us",
+        "overlay": {"send": "33us", "receive": "11us", "per_kb": "250ns"},
+        "handoff": "8us",
+        "proxy": "150us",
     },
 }
+PRESETS["ec2"] = merged(
+    PRESETS["published"],
+    {
+        "hyperthreads": True,
+        "tcp": {"send": "10us", "receive": "26us"},
+    },
+)
 
 
 def without_file(given: dict[str, Any]) -> dict[str, Any]:

@@ -9,11 +9,13 @@ from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.files import read_toml
 from tailtwin.model.result import read_result
+from tailtwin.model.routines import with_routines_written_out
 from tailtwin.model.scenario import Scenario
 from tailtwin.model.schema import convert, plain
 from tailtwin.model.tables import key_parts, merged, set_key
 
 SHIPPED = Path(__file__).with_name("scenarios")
+MAX_LAYERS = 16
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 Settings = Mapping[str, Any]
@@ -40,7 +42,8 @@ def deploy(source: Source, settings: Settings | None = None) -> Deployment:
             with inside(key):
                 _override(tables, key_parts(key), plain(value))
         _anchor_paths(tables, [Path.cwd(), folder])
-        return Deployment(convert(_with_application(tables, Path.cwd()), Scenario))
+        tables = with_routines_written_out(_with_application(tables, Path.cwd()))
+        return Deployment(convert(tables, Scenario))
 
 
 def name_of(source: Source) -> str:
@@ -60,7 +63,7 @@ def _find(source: str | os.PathLike[str]) -> Path:
     return shipped[path.name]
 
 
-def _with_application(tables: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _with_application(tables: dict[str, Any], folder: Path, above: tuple[Path, ...] = ()) -> dict[str, Any]:
     """Lay the scenario over the file that its `application` names."""
     _anchor_paths(tables, [folder])
     if "application" not in tables:
@@ -68,10 +71,9 @@ def _with_application(tables: dict[str, Any], folder: Path) -> dict[str, Any]:
     name = str(tables.pop("application"))
     with inside(f"application: {name}"):
         path = _find(folder / name if Path(name).suffix else name)
-        application = plain(read_toml(path))
-        if "application" in application:
-            raise InputError("names an application in its turn")
-    _anchor_paths(application, [path.parent])
+        if path.resolve() in above or len(above) == MAX_LAYERS:
+            raise InputError(f"the files name each other in a circle, or over {MAX_LAYERS} deep")
+        application = _with_application(plain(read_toml(path)), path.parent, (*above, path.resolve()))
     # A load or a policy is replaced whole: the keys of one make no sense in another.
     if isinstance(load := application.get("load"), dict) and isinstance(own := tables.get("load"), dict):
         if "arrivals" in own:
@@ -90,6 +92,9 @@ def _override(tables: dict[str, Any], parts: list[str], value: Any) -> None:
             set_key(tables, ["platform", key], None)
     if parts == ["load", "arrivals"] and value in ("closed", "stepped", "recorded"):
         set_key(tables, ["load", "rate"], None)
+    if parts == ["load", "arrivals"] and value != "paced":
+        for key in ("connections", "pacing"):
+            set_key(tables, ["load", key], None)
     set_key(tables, parts, value)
 
 

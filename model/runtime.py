@@ -26,6 +26,7 @@ class Runtime(Table, kw_only=True):
     threads: Literal["per-worker", "event-loop"]
     channel: Literal["pipe", "ring", "tcp"]
     internal_calls: Literal["local", "gateway"] = "local"
+    server: Literal["engine", "rpc", "proxy"] = "engine"  # what receives a service's calls
     waiting: Literal["block", "poll", "spin"]
     spin: Duration = "50us"
     io_threads: Cores = 1
@@ -37,6 +38,10 @@ class Runtime(Table, kw_only=True):
     gateway_cap: Annotated[int, Meta(ge=0, le=MAX_NODES * 1000)] = 0  # calls in flight per node; 0 is no cap
 
     def __post_init__(self) -> None:
+        if self.server != "engine" and (self.pin or self.gateway == "embedded"):
+            raise InputError(
+                f'with server = "{self.server}" there is no engine to pin, or to hold the gateway'
+            )
         if self.pin and self.cores <= self.io_threads:
             raise InputError("pin gives each I/O thread a core of its own, so cores must be above io_threads")
 
@@ -44,10 +49,28 @@ class Runtime(Table, kw_only=True):
 PRESETS: dict[str, dict[str, Any]] = {
     "nightcore": {"threads": "per-worker", "channel": "pipe", "waiting": "block", "gateway": "remote"},
     "tailtwin": {"threads": "event-loop", "channel": "ring", "waiting": "spin", "gateway": "embedded"},
+    "rpc": {
+        "threads": "per-worker",
+        "channel": "ring",
+        "waiting": "block",
+        "gateway": "remote",
+        "server": "rpc",
+    },
+    "openfaas": {
+        "threads": "per-worker",
+        "channel": "tcp",
+        "waiting": "block",
+        "gateway": "remote",
+        "server": "proxy",
+        "internal_calls": "gateway",
+        "gateway_threads": 16,
+    },
 }
 PRESET_POLICIES = {
     "nightcore": {"balancer": "random", "concurrency": "nightcore", "ordering": "fifo"},
     "tailtwin": {"balancer": "least-loaded", "concurrency": "unlimited", "ordering": "fifo"},
+    "rpc": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
+    "openfaas": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
 }
 
 

@@ -306,7 +306,7 @@ class Dispatcher:
         wanted = max(1, min(self.concurrency.ask_pool_size(pool, self.now_ns), record.max_workers))
         if wanted <= record.workers:
             return False
-        if record.threads < record.max_threads:
+        if record.threads < record.max_threads and record.threads <= (wanted - 1) // record.per_thread:
             self._launch(pool)
         if at_once:
             record.workers = wanted
@@ -362,7 +362,8 @@ class Dispatcher:
     def _refill(self, pool: int) -> int:
         """Bring a pool up to its minimum, and serve it."""
         record = self.pools.records + pool
-        if record.threads < min(record.min_workers, record.max_threads):
+        workers = max(record.min_workers, record.workers if record.per_thread > 1 else 0)
+        if record.threads < min((workers + record.per_thread - 1) // record.per_thread, record.max_threads):
             self._launch(pool)
         if record.queued:
             record.limit = self.concurrency.ask_limit(pool, self.now_ns)

@@ -27,11 +27,14 @@ class Pools:
         for index in range(self.count):
             pool = self.records + index
             pool.min_workers, pool.max_workers = all_bounds[index].min, all_bounds[index].max
-            pool.shares_threads = group.runtime.threads == "event-loop"
+            pool.per_thread = all_bounds[index].per_thread
+            pool.shares_threads = group.runtime.threads == "event-loop" or pool.per_thread > 1
             pool.max_threads = group.runtime.cores if pool.shares_threads else NO_LIMIT
             pool.limit = NO_LIMIT
             pool.queue.first = pool.queue.newest = pool.first_thread = pool.idle_thread = NONE
-            for _ in range(min(pool.min_workers, pool.max_threads)):
+            for _ in range(
+                min((pool.min_workers + pool.per_thread - 1) // pool.per_thread, pool.max_threads)
+            ):
                 self.add_thread(self.reserve_thread(index))
 
     def __dealloc__(self) -> None:

@@ -77,6 +77,7 @@ cdef struct Pool:
     Queue queue[1]
     int threads
     int max_threads
+    int per_thread  # workers that an event loop takes before the pool needs another
     int first_thread
     int idle_thread  # the top of a stack: the warmest is used first
     bint launching

@@ -5,6 +5,7 @@ from tailtwin.model.arrivals cimport Arrivals
 from tailtwin.model.plan cimport Plan
 from tailtwin.model.sampler cimport Sampler
 from tailtwin.policies.records cimport Outcome
+from tailtwin.sim.connections cimport Connections
 from tailtwin.sim.messages cimport Task, Thread
 from tailtwin.sim.records cimport Request, World
 from tailtwin.sim.timeline cimport Alarm
@@ -15,6 +16,7 @@ cdef class Clients:
     cdef World* world
     cdef Plan plan
     cdef Arrivals arrivals
+    cdef Connections connections  # None unless the load is paced
     cdef uint64_t key
     cdef Alarm alarm[1]
     cdef int64_t closed_loop  # its clients; 0 for an open load
@@ -43,5 +45,6 @@ cdef class Clients:
 
 
 cdef int on_response(Thread* thread, Task* task) except -1 nogil
+cdef int _submit(World* world, Request* request) except -1 nogil
 cdef int _on_alarm(void* target) except -1 nogil
 cdef int _on_thought(void* target) except -1 nogil

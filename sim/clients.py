@@ -21,6 +21,7 @@ from cython.cimports.tailtwin.model.plan import Plan
 from cython.cimports.tailtwin.model.sampler import Sampler, draw, fill_sampler
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED, Outcome
 from cython.cimports.tailtwin.sim.clock import call_at, set_alarm
+from cython.cimports.tailtwin.sim.connections import Connections
 from cython.cimports.tailtwin.sim.lifetimes import end_call, new_call, record_latency, release
 from cython.cimports.tailtwin.sim.messages import Task, Thread
 from cython.cimports.tailtwin.sim.records import Note, Request, World, as_call, next_gateway_thread, world_of
@@ -56,6 +57,9 @@ class Clients:
         self.world, self.plan = world, plan
         self.key = root_key(scenario.seed, FOR_REQUESTS)
         self.arrivals = Arrivals(scenario.load, scenario.seed)
+        if scenario.load.connections:
+            self.connections = Connections()
+            self.connections.open(world, scenario.load, _submit)
         self.alarm.callback, self.alarm.target = _on_alarm, self.world
         self.listeners: list[Callable[[Answer], object]] = []
         self.measure_from_ns = self.end_ns = NEVER
@@ -93,15 +97,8 @@ class Clients:
         world.tally.open += request.measured
         if world.backlog > self.max_backlog:
             self._refuse(request)
-        else:
-            kind = self.plan.kinds + request.kind
-            request.unanswered = kind.count
-            for position in range(kind.count):
-                call = new_call(
-                    world, request, kind.functions[position], derive(request.key, FIRST_STEP + position)
-                )
-                send(world.client, call.task, world.submit, next_gateway_thread(world))
-        return release(world, request)
+            return release(world, request)
+        return _submit(world, request) if self.connections is None else self.connections.offer(request)
 
     def answered(self, request: Request) -> int:
         world = self.world
@@ -157,12 +154,23 @@ class Clients:
         return set_alarm(self.world.clock, self.alarm, self.arrivals.next_ns)
 
 
+def _submit(world: World, request: Request) -> int:
+    kind = cython.cast(Clients, world.clients).plan.kinds + request.kind
+    request.unanswered = kind.count
+    for position in range(kind.count):
+        call = new_call(world, request, kind.functions[position], derive(request.key, FIRST_STEP + position))
+        send(world.client, call.task, world.submit, next_gateway_thread(world))
+    return release(world, request)
+
+
 def on_response(thread: Thread, task: Task) -> int:
     world, call = world_of(thread), as_call(task)
     call.request.failed |= call.outcome != COMPLETED
     call.request.unanswered -= 1
     if not call.request.unanswered:
         cython.cast(Clients, world.clients).answered(call.request)
+        if cython.cast(Clients, world.clients).connections is not None:
+            cython.cast(Clients, world.clients).connections.free(call.request)
     return end_call(world, call)
 
 

@@ -61,7 +61,7 @@ class Cluster:
         self._open_world()
 
         gateway = deployment.runtime.gateway if len(self.router.view.nodes) == 1 else "remote"
-        wire_clients(self.world, deployment.platform)
+        wire_clients(self.world, deployment.platform, deployment.runtime)
         for group in deployment.groups:
             rules, wiring = (
                 Rules(deployment, group),
@@ -142,7 +142,8 @@ class Cluster:
         )
         node.domains, node.domain_count = self._new_machine(number, sizes), len(sizes)
         node.worker_domain = node.domains + node.domain_count - 1
-        node.io_threads, node.io_thread_count = self._new_threads(runtime.io_threads), runtime.io_threads
+        node.io_thread_count = wiring.server_threads * dispatcher.pools.count or runtime.io_threads
+        node.io_threads = self._new_threads(node.io_thread_count)
         for index in range(node.io_thread_count):
             thread = node.io_threads + index
             thread.node, thread.waiting, thread.spin_ns = node, wiring.waiting, wiring.spin_ns

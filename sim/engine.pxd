@@ -4,6 +4,7 @@ from tailtwin.sim.records cimport Call, Node
 
 cdef int on_external_call(Thread* thread, Task* task) except -1 nogil
 cdef int on_internal_call(Thread* thread, Task* task) except -1 nogil
+cdef int on_direct_call(Thread* thread, Task* task) except -1 nogil
 cdef int on_finish(Thread* thread, Task* task) except -1 nogil
 cdef int on_given_up(Thread* thread, Task* task) except -1 nogil
 cdef int on_relayed_answer(Thread* thread, Task* task) except -1 nogil

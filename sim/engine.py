@@ -43,6 +43,7 @@ from cython.cimports.tailtwin.sim.records import (
     tagged,
     world_of,
 )
+from cython.cimports.tailtwin.sim.servers import answer_directly
 from cython.cimports.tailtwin.sim.threads import send
 
 
@@ -65,6 +66,11 @@ def on_internal_call(thread: Thread, task: Task) -> int:
     call.origin.parent = NONE
     embedded = bool(world.gateway_threads == node.io_threads)
     return send(thread, task, node.wiring.relay, thread if embedded else next_gateway_thread(world))
+
+
+def on_direct_call(thread: Thread, task: Task) -> int:
+    world_of(thread).tally.internal_calls += as_call(task).request.measured
+    return _receive(thread, as_call(task))
 
 
 def on_finish(thread: Thread, task: Task) -> int:
@@ -184,6 +190,8 @@ def _answer(thread: Thread, order: Order) -> int:
         call.task.size_bytes = 0
     if call.gateway_thread:
         return send(thread, call.task, node.wiring.report, call.gateway_thread)
+    if node.wiring.server_threads:
+        return 0 if answer_directly(thread, call) else end_call(world, call)
     if call.caller:
         return _send_on_channel(thread, call.task, node.wiring.reply, call.caller.worker)
     return end_call(world, call)
@@ -207,7 +215,7 @@ def _manage(thread: Thread, order: Order) -> int:
 
 def _send_on_channel(thread: Thread, task: Task, route: Route, to: Thread) -> int:
     """Only the I/O thread that has a channel writes to it; the others go through its mailbox."""
-    if to.engine == thread:
+    if to.engine == thread or node_of(thread).wiring.server_threads:
         return send(thread, task, route, to)
     task.onward_route, task.onward_to, task.onward_bytes = route, to, task.size_bytes
     task.size_bytes = 0

@@ -8,6 +8,7 @@ from cython.cimports.tailtwin.policies.router import Router
 from cython.cimports.tailtwin.sim.lifetimes import end_call
 from cython.cimports.tailtwin.sim.messages import Task, Thread
 from cython.cimports.tailtwin.sim.records import as_call, node_of, tagged, world_of
+from cython.cimports.tailtwin.sim.servers import server_for
 from cython.cimports.tailtwin.sim.threads import send
 
 
@@ -25,8 +26,9 @@ def on_answer(thread: Thread, task: Task) -> int:
         call.gateway_record, call.outcome, world.clock.now_ns
     )
     if call.caller:
-        engine = call.caller.worker.engine
-        send(thread, task, node_of(engine).wiring.relay_back, engine)
+        worker = call.caller.worker
+        wiring = node_of(worker).wiring
+        send(thread, task, wiring.relay_back, worker if wiring.server_threads else worker.engine)
     elif call.detached:
         end_call(world, call)
     else:
@@ -39,6 +41,8 @@ def _forward(thread: Thread, index: int) -> int:
     record = cython.cast(Router, world.router).calls.records + index
     call, node = tagged(record.origin.tag), world.nodes + record.host
     call.gateway_record = index
+    if node.wiring.server_threads:
+        return send(thread, call.task, node.wiring.forward, server_for(node, call))
     if node_of(thread) == node:
         return send(thread, call.task, node.wiring.forward, thread)
     node.next_connection = node.next_connection + 1 if node.next_connection + 1 < node.io_thread_count else 0

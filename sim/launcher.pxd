@@ -8,4 +8,4 @@ cdef int on_launch(Thread* thread, Task* task) except -1 nogil
 cdef int on_retire(Thread* thread, Task* task) except -1 nogil
 
 cdef int _on_launched(Thread* thread, Task* task) except -1 nogil
-cdef Thread* _open_channel(World* world, Node* node, Waiting waiting) except NULL nogil
+cdef Thread* _open_channel(World* world, Node* node, int pool, Waiting waiting) except NULL nogil

@@ -7,9 +7,11 @@ from cython.cimports.libc.string import memcpy
 from cython.cimports.tailtwin.model.draws import next_key
 from cython.cimports.tailtwin.model.memory import Arena, recycle
 from cython.cimports.tailtwin.model.sampler import draw
+from cython.cimports.tailtwin.policies.dispatcher import Dispatcher
 from cython.cimports.tailtwin.sim.machines import end_spin
 from cython.cimports.tailtwin.sim.messages import BLOCK, IDLE, SPINNING, Task, Thread, Threads, Waiting
 from cython.cimports.tailtwin.sim.records import Node, World, node_of, world_of
+from cython.cimports.tailtwin.sim.servers import server_of
 from cython.cimports.tailtwin.sim.threads import send, serve, spend, start
 
 
@@ -21,11 +23,14 @@ def add_worker(world: World, node: Node, number: int) -> int:
             memcpy(workers, node.workers, node.worker_capacity * cython.sizeof(cython.p_void))
         node.workers, node.worker_capacity = cython.cast(Threads, workers), capacity
     thread = node.workers[number]
+    pool = cython.cast(Dispatcher, node.dispatcher).pools.threads[number].pool
     if not thread:
-        node.workers[number] = _open_channel(world, node, node.wiring.waiting)
+        node.workers[number] = _open_channel(world, node, pool, node.wiring.waiting)
         return 0
     # The dispatcher has given a retired thread's number to a new one, so its record serves again.
     thread.waiting = node.wiring.waiting
+    if node.wiring.server_threads:
+        thread.engine = server_of(node, pool)
     return serve(thread) if thread.activity == IDLE else 0
 
 
@@ -39,7 +44,7 @@ def kill_worker(node: Node, number: int) -> int:
 
 def launcher_of(world: World, node: Node, pool: int) -> Thread:
     if not node.launchers[pool]:
-        node.launchers[pool] = _open_channel(world, node, BLOCK)
+        node.launchers[pool] = _open_channel(world, node, pool, BLOCK)
     return node.launchers[pool]
 
 
@@ -59,12 +64,14 @@ def _on_launched(thread: Thread, task: Task) -> int:
     return send(thread, task, node_of(thread).wiring.ready, thread.engine)
 
 
-def _open_channel(world: World, node: Node, waiting: Waiting) -> Thread:
+def _open_channel(world: World, node: Node, pool: int, waiting: Waiting) -> Thread:
     """A new thread, whose channel goes to the next I/O thread in turn."""
     thread = cython.cast(cython.pointer[Thread], cython.cast(Arena, world.arena).take(cython.sizeof(Thread)))
     thread.world, thread.node = world, node
     thread.waiting, thread.spin_ns = waiting, node.wiring.spin_ns
-    thread.engine = node.io_threads + node.next_channel
+    thread.engine = (
+        server_of(node, pool) if node.wiring.server_threads else node.io_threads + node.next_channel
+    )
     node.next_channel = (node.next_channel + 1) % node.io_thread_count
     start(thread, node.worker_domain)
     return thread

@@ -9,7 +9,7 @@ from tailtwin.model.sampler cimport Sampler
 from tailtwin.policies.records cimport Origin, Outcome
 from tailtwin.sim.hardware cimport Domain
 from tailtwin.sim.clock cimport Clock
-from tailtwin.sim.messages cimport Route, Task, Thread, Threads, Waiting
+from tailtwin.sim.messages cimport Route, Task, Tasks, Thread, Threads, Waiting
 
 
 cdef struct JoinCount:
@@ -74,6 +74,12 @@ cdef struct Note:
     void* world
 
 
+# Of a paced load.
+cdef struct Connection:
+    bint busy
+    Tasks behind[1]  # notes of the requests that wait for it
+
+
 # What the nodes of one group have in common.
 cdef struct Wiring:
     Route forward[1]  # gateway to engine: a call
@@ -84,6 +90,8 @@ cdef struct Wiring:
     Route finish[1]  # and back
     Route invoke[1]  # worker to engine: a call
     Route reply[1]  # and back
+    Route invoke_afar[1]  # worker to another node's server
+    Route reply_afar[1]  # and back
     Route cancel[1]  # engine to worker
     Route given_up[1]  # and back
     Route launch[1]  # engine to launcher
@@ -96,6 +104,7 @@ cdef struct Wiring:
     int64_t spin_ns
     int64_t lock_ns  # how long each input holds the dispatcher's lock
     bint local_calls
+    int server_threads  # I/O threads of each service's own server; 0 if the node has an engine
 
 
 cdef struct Node:
@@ -159,6 +168,9 @@ cdef struct World:
     int64_t backlog  # requests that have any call under way
     Tally tally[1]
     void* on_settled  # called when no measured request is open, once it is set
+
+
+ctypedef int (*Submit)(World* world, Request* request) except -1 nogil
 
 
 cdef inline World* world_of(Thread* thread) noexcept nogil:

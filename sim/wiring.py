@@ -32,8 +32,12 @@ def _socket(platform: Platform, remote: bool) -> Leg:
     return leg._replace(latency=platform.network, wire_per_kb=platform.network_per_kb) if remote else leg
 
 
-def wire_clients(world: World, platform: Platform) -> int:
-    network, gateway_ns = _socket(platform, remote=True), nanoseconds(platform.gateway)
+def _gateway_ns(platform: Platform, runtime: Runtime) -> int:
+    return nanoseconds(platform.proxy if runtime.server == "proxy" else platform.gateway)
+
+
+def wire_clients(world: World, platform: Platform, runtime: Runtime) -> int:
+    network, gateway_ns = _socket(platform, remote=True), _gateway_ns(platform, runtime)
     _fill(world, world.submit, on_call, network, gateway_ns)
     _fill(world, world.respond, clients.on_response, network, 0)
     return 0
@@ -46,7 +50,7 @@ def wire_group(world: World, platform: Platform, runtime: Runtime, gateway: str)
     wiring.spin_ns = nanoseconds(runtime.spin)
     wiring.local_calls = runtime.internal_calls == "local"
     wiring.lock_ns = dispatch_ns = nanoseconds(platform.dispatch)
-    gateway_ns, worker_ns = nanoseconds(platform.gateway), nanoseconds(platform.worker)
+    gateway_ns, worker_ns = _gateway_ns(platform, runtime), nanoseconds(platform.worker)
 
     mailbox = Leg(platform.mailbox)
     uplink = mailbox if gateway == "embedded" else _socket(platform, remote=gateway == "remote")
@@ -74,7 +78,27 @@ def wire_group(world: World, platform: Platform, runtime: Runtime, gateway: str)
     _fill(world, wiring.cancel, workers.on_cancel, outward, worker_ns)
     _fill(world, wiring.given_up, engine.on_given_up, inward, dispatch_ns)
     _fill(world, wiring.tick, engine.on_tick, Leg(Channel()), dispatch_ns)
+    if runtime.server != "engine":
+        _wire_servers(world, wiring, platform, runtime, uplink)
     return wiring
+
+
+def _wire_servers(world: World, wiring: Wiring, platform: Platform, runtime: Runtime, uplink: Leg) -> int:
+    """An RPC server shares a process with its workers. A proxy does not, and has a thread for each core."""
+    is_proxy = runtime.server == "proxy"
+    wiring.server_threads, wiring.lock_ns = runtime.cores if is_proxy else runtime.io_threads, 0
+    server_ns = nanoseconds(platform.proxy if is_proxy else platform.dispatch)
+    worker_ns = nanoseconds(platform.worker)
+    near, afar = Leg(platform.overlay, platform.epoll), _socket(platform, remote=True)
+    inner = near if is_proxy else Leg(Channel(send=platform.handoff, receive=platform.handoff))
+    _fill(world, wiring.forward, engine.on_external_call, uplink, server_ns)
+    _fill(world, wiring.relay_back, workers.on_reply, uplink, worker_ns)
+    _fill(world, wiring.start, workers.on_start, inner, worker_ns)
+    _fill(world, wiring.finish, engine.on_finish, inner, server_ns)
+    _fill(world, wiring.invoke, engine.on_direct_call, near, server_ns)
+    _fill(world, wiring.reply, workers.on_reply, near, worker_ns)
+    _fill(world, wiring.invoke_afar, engine.on_direct_call, afar, server_ns)
+    return _fill(world, wiring.reply_afar, workers.on_reply, afar, worker_ns)
 
 
 def _fill(world: World, route: Route, handler: Handler, leg: Leg, handle_ns: int) -> int:

@@ -24,6 +24,7 @@ from cython.cimports.tailtwin.sim.records import (
     world_of,
 )
 from cython.cimports.tailtwin.sim.scripts import Scripts
+from cython.cimports.tailtwin.sim.servers import call_directly
 from cython.cimports.tailtwin.sim.threads import send, send_after, spend
 
 MOST_DEBT_NS = cython.declare(cython.longlong, 10_000_000)
@@ -131,6 +132,8 @@ def _call(thread: Thread, job: Job, action: Action) -> int:
         call.origin.deadline_ns = job.deadline_ns
     if not world.functions[job.function].ops:
         cython.cast(Scripts, world.scripts).attach_input(call)
+    if node_of(thread).wiring.server_threads:
+        return call_directly(thread, call)
     return send(thread, call.task, node_of(thread).wiring.invoke, thread.engine)
 
 
