@@ -137,16 +137,17 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dispatch": "500ns",
         "worker": "500ns",
         "worker_start": "800us",
-        "overlay": {"send": "33us", "receive": "11us", "per_kb": "250ns"},
-        "handoff": "8us",
-        "proxy": "150us",
+        "overlay": {"send": "22us", "receive": "8us", "per_kb": "250ns"},
+        "handoff": "4us",
+        "proxy": "175us",
     },
 }
 PRESETS["ec2"] = merged(
     PRESETS["published"],
     {
         "hyperthreads": True,
-        "tcp": {"send": "10us", "receive": "26us"},
+        "tcp": {"send": "8us", "receive": "20us"},
+        "network": "lognormal(mean=30us, sd=6us)",
     },
 )
 
