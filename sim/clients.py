@@ -27,6 +27,7 @@ from cython.cimports.tailtwin.sim.messages import Task, Thread
 from cython.cimports.tailtwin.sim.records import Note, Request, World, as_call, next_gateway_thread, world_of
 from cython.cimports.tailtwin.sim.threads import send
 from cython.cimports.tailtwin.sim.timeline import Alarm
+from cython.cimports.tailtwin.sim.tracing import is_traced, trace_call, trace_request
 
 from tailtwin.model.distributions import times
 from tailtwin.model.errors import InputError
@@ -109,6 +110,8 @@ class Clients:
             world.tally.outcomes[outcome] += 1
             if outcome == COMPLETED:
                 record_latency(world, world.tally.kind_latency + request.kind, latency_ns)
+        if world.tracer != cython.NULL and is_traced(world, request):
+            trace_request(world, request, outcome)
         if self.has_listeners:
             self._notify(request, outcome)
         return self._think(request.number + self.closed_loop) if self.closed_loop else 0
@@ -159,6 +162,8 @@ def _submit(world: World, request: Request) -> int:
     request.unanswered = kind.count
     for position in range(kind.count):
         call = new_call(world, request, kind.functions[position], derive(request.key, FIRST_STEP + position))
+        if world.tracer != cython.NULL and is_traced(world, request):
+            trace_call(world.client, call, 0)
         send(world.client, call.task, world.submit, next_gateway_thread(world))
     return release(world, request)
 

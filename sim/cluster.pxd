@@ -2,6 +2,7 @@ cimport cython
 
 from tailtwin.model.memory cimport Arena
 from tailtwin.model.plan cimport Plan
+from tailtwin.model.recorder cimport Recorder
 from tailtwin.policies.router cimport Router
 from tailtwin.policies.rules cimport Rules
 from tailtwin.sim.clients cimport Clients
@@ -20,6 +21,7 @@ cdef class Cluster:
     cdef Scripts scripts
     cdef object deployment
     cdef object on_settled
+    cdef Recorder recorder
     cdef readonly Clients clients
     cdef readonly Router router
     cdef readonly list dispatchers

@@ -10,6 +10,7 @@ from cython.cimports.tailtwin.model.histogram import Histograms
 from cython.cimports.tailtwin.model.memory import Arena, open_recycler
 from cython.cimports.tailtwin.model.plan import Plan
 from cython.cimports.tailtwin.model.program import Strand
+from cython.cimports.tailtwin.model.recorder import Recorder
 from cython.cimports.tailtwin.model.sampler import fill_sampler
 from cython.cimports.tailtwin.policies.dispatcher import Dispatcher
 from cython.cimports.tailtwin.policies.router import Router
@@ -34,6 +35,7 @@ from cython.cimports.tailtwin.sim.records import (
 )
 from cython.cimports.tailtwin.sim.scripts import Scripts
 from cython.cimports.tailtwin.sim.threads import deliver, start
+from cython.cimports.tailtwin.sim.tracing import new_tracer
 from cython.cimports.tailtwin.sim.wiring import wire_clients, wire_group
 
 from tailtwin.model.deployment import Deployment
@@ -47,7 +49,9 @@ class Cluster:
     world: World
     tunables: Tunables
 
-    def __init__(self, deployment: Deployment, env: Environment, handlers: Handlers) -> None:
+    def __init__(
+        self, deployment: Deployment, env: Environment, handlers: Handlers, recorder: Recorder | None
+    ) -> None:
         self.deployment = deployment
         self.arena = Arena()
         self.plan = Plan(deployment)
@@ -58,6 +62,9 @@ class Cluster:
         self.router = Router(deployment, new_policy("balancer", deployment.balancer), policy_key)
         cython.cast(Kernel, env.kernel).owners.append(self)
         self.world.clock = cython.cast(Kernel, env.kernel).clock
+        if recorder is not None:
+            self.recorder = recorder
+            self.world.tracer = new_tracer(self.arena, self.world.clock, self.recorder)
         self._open_world()
 
         gateway = deployment.runtime.gateway if len(self.router.view.nodes) == 1 else "remote"
@@ -172,7 +179,9 @@ class Cluster:
         """Worker nodes count from 0. Only they have hyperthreads."""
         key = derive(root_key(self.deployment.scenario.seed, FOR_PLATFORM), number)
         hyperthreads = self.deployment.platform.hyperthreads and number >= 0
-        return new_machine(self.arena, self.world.clock, self.tunables, key, domain_sizes, hyperthreads)
+        domains = new_machine(self.arena, self.world.clock, self.tunables, key, domain_sizes, hyperthreads)
+        domains.machine.number, domains.machine.tracer = number, self.world.tracer
+        return domains
 
     def _new_threads(self, count: int) -> Thread:
         threads = cython.cast(cython.pointer[Thread], self.arena.take(count * cython.sizeof(Thread)))

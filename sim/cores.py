@@ -11,6 +11,7 @@ from cython.cimports.tailtwin.model.draws import NEVER, next_key
 from cython.cimports.tailtwin.model.sampler import standard_exponential
 from cython.cimports.tailtwin.sim.clock import set_alarm
 from cython.cimports.tailtwin.sim.hardware import DELAYED, ON_CORE, WAITING, Core, Runner
+from cython.cimports.tailtwin.sim.meters import gained_core, joined_queue, lost_core
 from cython.cimports.tailtwin.sim.placement import (
     core_for,
     core_to_relieve_on,
@@ -41,6 +42,8 @@ def sleep(runner: Runner) -> int:
     """The thread whose burst has just ended has no more to do."""
     core = runner.core
     runner.last_ran_ns = core.domain.clock.now_ns
+    if runner.meter:
+        lost_core(runner, core)
     if core.waiting and not is_eligible(core, runner):
         runner.state = DELAYED
         insert(core, runner)
@@ -103,10 +106,14 @@ def _admit(core: Core, runner: Runner) -> bool:
         runner.state = ON_CORE
         core.current = runner
         core.charged_ns = core.domain.clock.now_ns + wake_delay_ns(core)
+        if runner.meter:
+            gained_core(runner, core.charged_ns - core.domain.clock.now_ns, 0)
         _set_busy(core, True)
         _set_alarm(core)
         return True
     runner.state = WAITING
+    if runner.meter:
+        joined_queue(runner)
     insert(core, runner)
     put_bit(core.domain.crowded, core.index, True)
     preempting = preempts(core, runner)
@@ -129,6 +136,9 @@ def _switch(core: Core) -> int:
         runner.virtual_deadline_ns = runner.virtual_ns + core.domain.machine.tunables.slice_ns
     runner.state = WAITING
     runner.last_ran_ns = core.domain.clock.now_ns
+    if runner.meter:
+        lost_core(runner, core)
+        joined_queue(runner)
     insert(core, runner)
     return _run_next(core, runner)
 
@@ -147,8 +157,10 @@ def _run_next(core: Core, last: Runner) -> int:
         core.idle_since_ns = core.domain.clock.now_ns
         return _set_busy(core, False)
     runner.state = ON_CORE
-    if runner != last:
-        runner.remaining_ns += core.domain.machine.tunables.context_switch_ns
+    switch_ns = core.domain.machine.tunables.context_switch_ns if runner != last else 0
+    runner.remaining_ns += switch_ns
+    if runner.meter:
+        gained_core(runner, 0, switch_ns)
     return _set_alarm(core)
 
 

@@ -45,6 +45,7 @@ from cython.cimports.tailtwin.sim.records import (
 )
 from cython.cimports.tailtwin.sim.servers import answer_directly
 from cython.cimports.tailtwin.sim.threads import send
+from cython.cimports.tailtwin.sim.tracing import trace_dispatch, trace_queueing, trace_report, trace_verdict
 
 
 def on_external_call(thread: Thread, task: Task) -> int:
@@ -76,9 +77,13 @@ def on_direct_call(thread: Thread, task: Task) -> int:
 def on_finish(thread: Thread, task: Task) -> int:
     world, job = world_of(thread), as_job(task)
     if job.worker.killed:
+        if job.attempt_id:
+            trace_report(job, cython.NULL)
         return end_job(world, job)
     dispatcher = node_of(thread).dispatcher
     record = cython.cast(Dispatcher, dispatcher).calls.records + job.record
+    if job.attempt_id:
+        trace_report(job, tagged(record.origin.tag) if record.state == RUNNING else cython.NULL)
     if record.state == RUNNING and job.outcome == COMPLETED:
         answer = tagged(record.origin.tag).task
         answer.size_bytes = task.size_bytes
@@ -133,6 +138,8 @@ def watch_timers(node: Node) -> int:
 
 
 def _receive(thread: Thread, call: Call) -> int:
+    if call.attempt:
+        trace_queueing(call)
     cython.cast(Dispatcher, node_of(thread).dispatcher).arrive(call.origin, world_of(thread).clock.now_ns)
     return _obey(thread)
 
@@ -167,7 +174,9 @@ def _start(thread: Thread, order: Order) -> int:
     job.worker = node.workers[order.thread]
     job.key = derive(derive(call.key, FOR_ATTEMPTS), record.attempt) if record.attempt else call.key
     job.record, job.record_id, job.deadline_ns = order.call, record.id, record.deadline_ns
-    job.function = call.origin.function
+    job.function, job.attempt_id = call.origin.function, 0
+    if call.attempt:
+        trace_dispatch(call, job, record)
     job.task.size_bytes = call.task.size_bytes
     job.task.has_payload = False
     if call.task.has_payload:
@@ -182,6 +191,8 @@ def _answer(thread: Thread, order: Order) -> int:
         tally.outcomes[order.outcome] += 1
         if order.outcome == COMPLETED:
             record_latency(world, cython.address(tally.latency), order.latency_ns)
+    if call.attempt:
+        trace_verdict(thread, call, order.outcome, order.latency_ns, order.kind == RETRY)
     if order.kind == RETRY:
         return 0
     call.outcome = order.outcome

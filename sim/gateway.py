@@ -10,6 +10,7 @@ from cython.cimports.tailtwin.sim.messages import Task, Thread
 from cython.cimports.tailtwin.sim.records import as_call, node_of, tagged, world_of
 from cython.cimports.tailtwin.sim.servers import server_for
 from cython.cimports.tailtwin.sim.threads import send
+from cython.cimports.tailtwin.sim.tracing import trace_queueing
 
 
 def on_call(thread: Thread, task: Task) -> int:
@@ -17,7 +18,11 @@ def on_call(thread: Thread, task: Task) -> int:
     world, call = world_of(thread), as_call(task)
     call.gateway_thread = thread
     index = cython.cast(Router, world.router).arrive(call.origin, not call.caller, world.clock.now_ns)
-    return 0 if index == NONE else _forward(thread, index)
+    if index != NONE:
+        return _forward(thread, index)
+    if call.attempt:
+        trace_queueing(call)
+    return 0
 
 
 def on_answer(thread: Thread, task: Task) -> int:

@@ -57,6 +57,7 @@ cdef struct Runner:
     int64_t virtual_deadline_ns
     int64_t lag_ns
     int64_t last_ran_ns
+    void* meter  # NULL unless the run is recorded
 
 
 cdef struct Core:
@@ -109,3 +110,6 @@ cdef struct Machine:
     Stream noise[1]
     Runner* handling  # whose burst has just ended, and so is the waker of any thread that is woken now
     int64_t next_stall_ns
+    Core* cores
+    int number  # worker nodes count from 0
+    void* tracer  # NULL unless the run is recorded

@@ -9,6 +9,7 @@ from tailtwin.model.sampler cimport draw
 from tailtwin.policies.records cimport NONE
 from tailtwin.sim.messages cimport Task
 from tailtwin.sim.records cimport Call, Job, Request, World, tag_of
+from tailtwin.sim.tracing cimport trace_answer
 
 cdef int end_request(World* world, Request* request) except -1 nogil
 cdef int copy_payload(World* world, Task* source, Task* target) except -1 nogil
@@ -42,6 +43,8 @@ cdef inline int release(World* world, Request* request) except -1 nogil:
 
 cdef inline int end_call(World* world, Call* call) except -1 nogil:
     cdef Request* request = call.request
+    if call.attempt:
+        trace_answer(world, call)
     if call.task.has_payload:
         drop_payload(world, call.task)
     recycle(world.calls, call)

@@ -57,7 +57,7 @@ def new_machine(
     domains = cython.cast(cython.pointer[Domain], arena.take(len(domain_sizes) * cython.sizeof(Domain)))
     count = cython.cast(cython.int, sum(domain_sizes))
     cores = cython.cast(cython.pointer[Core], arena.take(count * cython.sizeof(Core)))
-    first_core = cores
+    machine.cores = first_core = cores
     for index in range(len(domain_sizes)):
         domain = domains + index
         domain.machine, domain.clock, domain.size, domain.cores = (

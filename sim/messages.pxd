@@ -31,6 +31,7 @@ cdef struct Task:
     Task* next
     Handler run
     int64_t cost_ns
+    void* trail  # of the leg that it is part of, if that is recorded
     Route* route
     Thread* to
     int64_t size_bytes

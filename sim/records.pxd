@@ -37,6 +37,7 @@ cdef struct Call:
     Origin origin[1]
     Request* request
     uint64_t key
+    void* attempt  # the row of its latest attempt, if it is recorded
     Job* job  # its latest attempt
     Job* caller  # NULL for a client's call, or a detached one
     void* waiter  # within the caller
@@ -54,6 +55,7 @@ cdef struct Job:
     Thread* worker
     uint64_t key
     int64_t record_id
+    int64_t attempt_id  # 0 unless it is recorded
     int64_t deadline_ns
     int record  # in its node's dispatcher
     int function
@@ -149,6 +151,7 @@ cdef struct World:
     void* scripts  # runs the handlers
     void* payloads  # a dict of their bytes, by the address of the task that carries them
     void* clients
+    void* tracer  # NULL unless the run is recorded
     FunctionPlan* functions
     Node* nodes
     int node_count

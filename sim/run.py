@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import simpy
 
@@ -10,6 +10,7 @@ from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError
 from tailtwin.model.handlers import Handlers
 from tailtwin.model.load import bursts
+from tailtwin.model.recorder import Recorder
 from tailtwin.model.result import Cpu, Result, version
 from tailtwin.model.saturation import Sample, keeps_growing
 from tailtwin.model.units import MAX_RATE_RPS, SECOND, US, nanoseconds
@@ -19,6 +20,9 @@ from tailtwin.sim.clients import Answer
 from tailtwin.sim.cluster import Cluster
 from tailtwin.sim.deadlock import find_deadlock
 from tailtwin.sim.environment import Environment
+
+if TYPE_CHECKING:
+    from tailtwin.model.recording import Recording
 
 CHECKPOINTS = 128
 BACKLOG_CALLS = 1_000_000
@@ -33,15 +37,22 @@ class Run:
     Every rate of the deployment is a number by now.
     """
 
-    def __init__(self, deployment: Deployment, env: Environment, capacity_rps: float | None = None) -> None:
+    def __init__(
+        self,
+        deployment: Deployment,
+        env: Environment,
+        capacity_rps: float | None = None,
+        recorder: Recorder | None = None,
+    ) -> None:
         if env.now or env.kernel.peek() is not None:
             raise InputError("a simulation needs an environment of its own, which has not run yet")
         self.env = env
         self.scenario = deployment.scenario
         self._deployment = deployment
         self._capacity_rps = capacity_rps
+        self._recorder = recorder
         self._handlers = Handlers(deployment.scenario)
-        self._cluster = Cluster(deployment, env, self._handlers)
+        self._cluster = Cluster(deployment, env, self._handlers, recorder)
         self._clients = self._cluster.clients
         self._clients.measure_from_ns = deployment.warmup_ns
         self._clients.end_ns = deployment.warmup_ns + deployment.duration_ns
@@ -85,6 +96,14 @@ class Run:
         self._progress = progress or self._progress
         result: Result = self.env.run(until=self._conductor)
         return result
+
+    def recording(self) -> "Recording":
+        """What has been recorded so far."""
+        from tailtwin.model.recording import assemble, tables_of  # Other runs start sooner without numpy.
+
+        if self._recorder is None:
+            raise InputError("nothing was recorded; make the simulation with record=True")
+        return assemble(self._deployment, self._recorder.one_in, *tables_of(self._recorder))
 
     def _conduct(self) -> Generator[simpy.Event, Any, Result]:
         env, clients, deployment = self.env, self._clients, self._deployment

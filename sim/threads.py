@@ -27,10 +27,14 @@ from cython.cimports.tailtwin.sim.messages import (
     run_in_line,
     take,
 )
+from cython.cimports.tailtwin.sim.meters import Tracer, add_meter, burst_begins, burst_ended
+from cython.cimports.tailtwin.sim.tracing import trace_delivery, trace_send, trace_transit
 
 
 def start(thread: Thread, domain: Domain) -> int:
     place(thread.runner, domain, _on_burst_end)
+    if domain.machine.tracer:
+        add_meter(thread.runner, cython.cast(cython.pointer[Tracer], domain.machine.tracer))
     return serve(thread)
 
 
@@ -77,6 +81,8 @@ def _burst(thread: Thread, task: Task, cost_ns: int) -> int:
     thread.task = task
     cost_ns += thread.runner.debt_ns
     thread.runner.debt_ns = 0
+    if thread.runner.meter:
+        burst_begins(thread, cost_ns)
     return use_cpu(thread.runner, cost_ns)
 
 
@@ -85,6 +91,8 @@ def _on_burst_end(target: object) -> int:
     if thread.activity == SPINNING:
         thread.runner.yielding = False
         return _rest(thread, False)
+    if thread.runner.meter:
+        burst_ended(thread)
     task = thread.task
     if thread.batch < 0:
         thread.batch = thread.unread
@@ -95,6 +103,8 @@ def _on_burst_end(target: object) -> int:
 
 
 def send_at_cost(sender: Thread, task: Task, route: Route, to: Thread) -> int:
+    if task.trail:
+        trace_send(sender, task)
     if to == sender:
         # Two roles on one thread, such as a gateway inside its engine, need no channel.
         task.cost_ns, task.run = route.handle_ns, route.handler
@@ -142,6 +152,8 @@ def _on_rung(sender: Thread, task: Task) -> int:
 
 
 def _transmit(task: Task) -> int:
+    if task.trail:
+        trace_transit(task)
     route = task.route
     delay_ns = task.delay_ns + cython.cast(cython.longlong, task.size_bytes * route.wire_ns_per_byte)
     if not is_zero(route.latency):
@@ -157,6 +169,8 @@ def deliver(target: object) -> int:
     """A task reaches the inbox of `task.to`, by `task.route`."""
     task = cython.cast(cython.pointer[Task], target)
     thread, route = task.to, task.route
+    if task.trail:
+        trace_delivery(task)
     if thread.outside:
         return route.handler(thread, task)
     task.cost_ns, task.run = route.receive_ns + route.handle_ns + _copy_ns(task), route.handler

@@ -26,6 +26,7 @@ from cython.cimports.tailtwin.sim.records import (
 from cython.cimports.tailtwin.sim.scripts import Scripts
 from cython.cimports.tailtwin.sim.servers import call_directly
 from cython.cimports.tailtwin.sim.threads import send, send_after, spend
+from cython.cimports.tailtwin.sim.tracing import end_leg, trace_call, trace_finish, trace_run, trace_wait
 
 MOST_DEBT_NS = cython.declare(cython.longlong, 10_000_000)
 
@@ -54,6 +55,8 @@ def on_reply(thread: Thread, task: Task) -> int:
 def on_timer(thread: Thread, task: Task) -> int:
     world, note = world_of(thread), as_note(task)
     job = note.job
+    if task.trail:
+        end_leg(task)
     if world.functions[job.function].ops:
         resume(job.walk, cython.cast(cython.pointer[Strand], note.waiter), True)
     else:
@@ -84,6 +87,8 @@ def _advance(thread: Thread, task: Task) -> int:
     world, job = world_of(thread), as_job(task)
     if thread.killed and not job.reported:
         _give_up(world, job)
+    if job.attempt_id:
+        trace_run(thread, job)
     action = cython.declare(Action)
     while True:
         if world.functions[job.function].ops:
@@ -102,12 +107,14 @@ def _advance(thread: Thread, task: Task) -> int:
         if need == FINISHED:
             return _finish(thread, job)
         if need == BLOCKED:
-            return 0
+            return end_leg(task) if job.attempt_id else 0
         if need == CALL:
             _call(thread, job, cython.address(action))
         elif need == WAIT:
             note = cython.cast(cython.pointer[Note], acquire(world.notes))
             note.job, note.waiter, note.task.key = job, action.waiter, action.key
+            if job.attempt_id:
+                trace_wait(thread, job, note.task)
             send_after(thread, note.task, node_of(thread).wiring.timer, action.amount_ns)
         else:
             job.join = action.subject
@@ -126,6 +133,8 @@ def _call(thread: Thread, job: Job, action: Action) -> int:
     call = new_call(world, job.request, action.subject, action.key)
     call.origin.parent_function = job.function
     call.detached, call.via_gateway = action.detach, action.gateway
+    if job.attempt_id:
+        trace_call(thread, call, job.attempt_id)
     if not action.detach:
         call.caller, call.waiter = job, action.waiter
         call.origin.parent, call.origin.parent_id = job.record, job.record_id
@@ -138,6 +147,8 @@ def _call(thread: Thread, job: Job, action: Action) -> int:
 
 
 def _finish(thread: Thread, job: Job) -> int:
+    if job.attempt_id:
+        trace_finish(thread, job)
     if job.reported:
         return end_job(world_of(thread), job)
     job.reported = True

@@ -1,0 +1,9 @@
+DEFAULT_MAX_BYTES: int
+
+class Recorder:
+    is_on: bool
+    takes_slices: bool
+    def __init__(self, max_bytes: int = ...) -> None: ...
+    @property
+    def one_in(self) -> int: ...
+    def contents(self) -> list[bytes]: ...
