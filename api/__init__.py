@@ -12,14 +12,17 @@ _HOMES = {
     "tailtwin.explore.comparison": ["Comparison", "compare"],
     "tailtwin.model.application": ["Function", "Option", "RequestKind", "Service", "Step", "Workers"],
     "tailtwin.model.context": ["CallFailed", "Context"],
-    "tailtwin.model.errors": ["InputError", "PolicyError"],
+    "tailtwin.model.errors": ["EngineError", "InputError", "PolicyError"],
     "tailtwin.model.load": ["Burst", "Load", "Stage"],
     "tailtwin.model.reading": ["load_scenario"],
     "tailtwin.model.result": ["Result", "load_result"],
     "tailtwin.model.scenario": ["Group", "Scenario"],
     "tailtwin.model.units": ["nanoseconds"],
+    "tailtwin.real.control": ["status"],
+    "tailtwin.real.serving": ["Server", "serve"],
     "tailtwin.sim.simulation": ["Simulation", "simulate"],
     "tailtwin.traces.importing": ["import_traces"],
+    "tailtwin.validation.measuring": ["measure"],
     "tailtwin.validation.reproducing": ["reproduce"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
@@ -29,9 +32,12 @@ if TYPE_CHECKING:
     from tailtwin.explore.comparison import Comparison as Comparison
     from tailtwin.explore.comparison import compare as compare
     from tailtwin.model.reading import load_scenario as load_scenario
+    from tailtwin.real.control import status as status
+    from tailtwin.real.serving import serve as serve
     from tailtwin.sim.simulation import Simulation as Simulation
     from tailtwin.sim.simulation import simulate as simulate
     from tailtwin.traces.importing import import_traces as import_traces
+    from tailtwin.validation.measuring import measure as measure
     from tailtwin.validation.reproducing import reproduce as reproduce
 
 

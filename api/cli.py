@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import tailtwin
+from tailtwin.engine_commands import measure, serve, status
 from tailtwin.reproduce_commands import reproduce
 from tailtwin.terminal import (
     Commands,
@@ -27,6 +28,9 @@ def main() -> None:
     """
 
 
+main.add_command(measure)
+main.add_command(serve)
+main.add_command(status)
 main.add_command(reproduce)
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
-from tailtwin.model.errors import InputError, PolicyError
+from tailtwin.model.errors import EngineError, InputError, PolicyError
 
 BAD_INPUT = 2
+ENGINE_FAILED = 4
 INTERRUPTED = 130
 
 
@@ -20,6 +21,9 @@ class Commands(click.Group):
         except (InputError, PolicyError) as error:
             click.echo(f"tailtwin: {error}", err=True)
             sys.exit(BAD_INPUT)
+        except EngineError as error:
+            click.echo(f"tailtwin: {error}", err=True)
+            sys.exit(ENGINE_FAILED)
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
 

@@ -30,7 +30,7 @@ class Assembler:
 
     def __init__(self, function_index: dict[str, int]) -> None:
         self._function_index = function_index
-        self._join_index: dict[str, int] = {}
+        self.join_index: dict[str, int] = {}
         self._salts = count()
 
     def program(self, steps: list[Step]) -> list[Instruction]:
@@ -67,7 +67,7 @@ class Assembler:
             branch = Instruction(Code.BRANCH, salt, amount=counts(step.repeat), together=step.together)
             return _skipping(branch, self.program(step.steps))
         if step.join is not None:
-            number = self._join_index.setdefault(step.join, len(self._join_index))
+            number = self.join_index.setdefault(step.join, len(self.join_index))
             return _skipping(
                 Instruction(Code.JOIN, subject=number, count=step.count or 1), self.program(step.steps)
             )

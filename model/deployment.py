@@ -1,6 +1,8 @@
 """A scenario made whole: presets filled in, names checked, and every function given a pool and nodes."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from tailtwin.model.application import Workers, every_step
@@ -51,6 +53,11 @@ class Deployment:
     def calls_of(self, kind: str) -> list[str]:
         """The external calls that make up a kind of request."""
         return self.scenario.requests[kind].calls if kind in self.scenario.requests else [kind]
+
+    def group_of(self, node: int) -> NodeGroup:
+        """Nodes are numbered group by group."""
+        ends = list(accumulate(group.runtime.nodes for group in self.groups))
+        return self.groups[bisect_right(ends, node)]
 
     def _check_functions(self) -> None:
         functions = self.scenario.functions

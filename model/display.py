@@ -77,11 +77,23 @@ def result_view(result: Result) -> RenderableType:
     return Group(
         line(f"{result.source.capitalize()} {result.duration_s:.4g} s of {rate_text(result)}.", "bold"),
         line(f"Requests: {counts}. Throughput: {result.throughput_rps:,.1f} a second."),
-        line(f"CPU: {cpu.busy_cores:.2f} of {cpu.cores} cores busy{cost}.\n"),
+        line(f"CPU: {cpu.busy_cores:.2f} of {cpu.cores} cores busy{cost}."),
+        *map(line, _measurement_lines(result)),
+        line(""),
         table([""], ["count", "mean", "p50", "p90", "p99", "p99.9", "max"], rows),
         *([line(f"{hidden:,} more functions are in --json.")] if hidden else []),
         *(line(f"\n{warning}", "yellow") for warning in _warnings(result)),
     )
+
+
+def _measurement_lines(result: Result) -> Iterator[str]:
+    if measurement := result.measurement:
+        late = measurement.generator_late_us
+        yield f"The generator ran late by {time_text(late.p50)} at p50 and {time_text(late.p99)} at p99."
+        if measurement.scaled_by:
+            yield f"Scaled to this host: cores and load are {measurement.scaled_by:.3g} of the scenario's."
+        if measurement.lost_workers:
+            yield f"{measurement.lost_workers:,} worker processes died."
 
 
 def _latency_row(name: str, count: int, latency: Latency) -> list[str]:

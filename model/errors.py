@@ -13,6 +13,10 @@ class PolicyError(RuntimeError):
     """A policy raised or gave an illegal answer. The message ends with the policy's own traceback."""
 
 
+class EngineError(RuntimeError):
+    """A process of the live engine died, or could not be started."""
+
+
 @contextmanager
 def inside(place: object) -> Iterator[None]:
     """Put a file's name or a key in front of any `InputError` raised within."""

@@ -1,7 +1,7 @@
 """The load: which requests arrive, and when."""
 
 from collections.abc import Iterator
-from itertools import cycle, pairwise
+from itertools import accumulate, cycle, pairwise
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -84,6 +84,16 @@ class Load(Table):
             return [units.rate(DEFAULT_RATE if self.rate is None else self.rate)]
         return [units.rate(stage.rate) for stage in self.steps]
 
+    @property
+    def single_rate_rps(self) -> float | None:
+        return self.rates[0].amount if self.rates and not self.steps else None
+
+    def later_steps(self, warmup_ns: int) -> Iterator[tuple[int, float]]:
+        """When each step but the first begins, and its rate."""
+        ends_ns = accumulate(units.nanoseconds(stage.duration) for stage in self.steps)
+        for end_ns, rate in zip(ends_ns, self.rates[1:], strict=False):
+            yield warmup_ns + end_ns, rate.amount
+
     def paced_gaps(self, rate_rps: float) -> list[float]:
         """The gap before each connection's turn, in mean gaps. Staggered starts fall unevenly in a round."""
         count, threads = self.connections or 1, self.pacing.threads
@@ -122,3 +132,15 @@ def bursts(burst: Burst, seed: int) -> Iterator[tuple[float, int]]:
         next(phases)
     for factor, mean_ns in phases:
         yield factor, round(random.exponential(mean_ns))
+
+
+def rate_changes(load: Load, warmup_ns: int, seed: int) -> Iterator[tuple[int, float]]:
+    """Each time at which the rate changes, from the start on, and the new rate. It may never end."""
+    if load.arrivals == "bursty":
+        now_ns = 0
+        for factor, length_ns in bursts(load.burst, seed):
+            yield now_ns, load.rates[0].amount * factor
+            now_ns += length_ns
+    elif load.rates:
+        yield 0, load.rates[0].amount
+        yield from load.later_steps(warmup_ns)

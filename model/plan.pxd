@@ -11,6 +11,7 @@ cdef class Plan:
     cdef FunctionPlan* functions
     cdef KindPlan* kinds
     cdef Sampler mix[1]  # draws an index into `kinds`
+    cdef readonly int join_count
     cdef readonly tuple function_names
     cdef readonly tuple kind_names
     cdef Op* _store(self, list instructions, double scale) except NULL

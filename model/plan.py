@@ -35,6 +35,8 @@ class Plan:
             fill_sampler(planned.output_bytes, arena, sizes(function.output_size), 1)
             planned += 1
 
+        self.join_count = len(assembler.join_index)
+
         self.kinds = cython.cast(
             cython.pointer[KindPlan], arena.take(len(self.kind_names) * cython.sizeof(KindPlan))
         )

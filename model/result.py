@@ -93,6 +93,14 @@ class Cpu(Record):
     us_per_request: float | None
 
 
+class Measurement(Record):
+    """What only a run on the live engine has."""
+
+    generator_late_us: Latency  # how long after they were due its requests were sent
+    scaled_by: float | None  # its cores and its load, to fit the host
+    lost_workers: int
+
+
 class Result(Record, kw_only=True):
     source: Literal["simulated", "measured"]
     saturated: bool
@@ -108,6 +116,7 @@ class Result(Record, kw_only=True):
     capacity_rps: float | None  # what a rate in per cent was taken of
     deadlock: list[str] | None  # services that wait for each other's workers, the first repeated last
     errors: dict[str, str]  # the first traceback of each handler that raised
+    measurement: Measurement | None = None
     seed: int
     scenario: dict[str, Any]
     version: str

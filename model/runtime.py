@@ -33,6 +33,8 @@ class Runtime(Table, kw_only=True):
     pin: bool = False
     timeout: Duration = "30s"  # on the live engine, for the functions that have none of their own
     grace: Duration = "100ms"  # for a thread to give up a call that timed out; 0 never replaces it
+    max_queue: Annotated[int, Meta(ge=1, le=10**9)] = 1024  # when serving: a longer queue sheds clients
+    client_timeout: Duration = "10s"  # when serving: for a client that stalls within a request or a response
     gateway: Literal["remote", "local", "embedded"]
     gateway_threads: Cores = 2
     gateway_cap: Annotated[int, Meta(ge=0, le=MAX_NODES * 1000)] = 0  # calls in flight per node; 0 is no cap

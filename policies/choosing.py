@@ -57,6 +57,12 @@ def as_written(chosen: Any) -> Any:
     return {"use": as_written(type(chosen)), **named} if named else as_written(type(chosen))
 
 
+def name_of_policy(chosen: Any) -> str:
+    """As a scenario would name it, without its parameters."""
+    use = written(chosen)
+    return name_of_policy(use["use"]) if isinstance(use, dict) else str(use)
+
+
 def _named(kind: str, name: str) -> Any:
     if ":" in name or name.endswith(".py"):
         return load_named(name)

@@ -1,0 +1,1 @@
+"""The live world: a gateway, engines and workers as Linux processes, driven by the same dispatcher."""

@@ -1,0 +1,44 @@
+"""What every process of a live system is told when it starts."""
+
+import time
+from dataclasses import dataclass, field
+
+from tailtwin.model.deployment import Deployment
+from tailtwin.real.host import check_processes, cpus_by_node
+
+NO_LIMIT = 2**31 - 1
+
+
+@dataclass
+class Blueprint:
+    deployment: Deployment
+    max_backlog: int = NO_LIMIT  # clients' calls in flight
+    max_queue: int = NO_LIMIT  # calls in one pool's queue, past which a client's is shed
+    logs: bool = False  # handlers' tracebacks and workers' deaths, to standard error
+    transcribe: bool = False
+    joins_fd: int = -1
+    epoch_ns: int = field(default_factory=time.monotonic_ns)
+    cpus: list[list[int]] = field(init=False)  # by node
+
+    def __post_init__(self) -> None:
+        check_processes(self.deployment)
+        self.cpus = cpus_by_node(self.deployment)
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether the gateway lives in the engine's process."""
+        return self.deployment.runtime.gateway == "embedded" and len(self.cpus) == 1
+
+    @property
+    def front_threads(self) -> int:
+        if self.is_embedded:
+            return self.deployment.groups[0].runtime.io_threads
+        return self.deployment.runtime.gateway_threads
+
+    def io_cpus(self, node: int, thread: int) -> list[int]:
+        """A gateway of its own and the load generator go where the first node's first I/O thread does."""
+        return [self.cpus[node][thread]] if self.deployment.group_of(node).runtime.pin else self.cpus[node]
+
+    def worker_cpus(self, node: int) -> list[int]:
+        runtime = self.deployment.group_of(node).runtime
+        return self.cpus[node][runtime.io_threads * runtime.pin :]

@@ -1,0 +1,64 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from tailtwin.model.arrivals cimport Arrivals
+from tailtwin.model.memory cimport Arena, Recycler
+from tailtwin.model.plan cimport Plan
+from tailtwin.model.sampler cimport Sampler
+from tailtwin.policies.tally cimport Tally
+from tailtwin.real.alarms cimport Alarms
+from tailtwin.real.links cimport Link
+from tailtwin.real.poller cimport Poller
+
+
+cdef struct Request:
+    int64_t number
+    int64_t due_ns
+    int kind
+    int unanswered  # of its external calls
+    bint failed
+    bint was_shed
+
+
+@cython.final
+cdef class Clients:
+    cdef Plan plan
+    cdef Arena arena
+    cdef Poller poller
+    cdef Arrivals arrivals
+    cdef Link* links  # one to each of the gateway's threads
+    cdef int link_count
+    cdef int next_link
+    cdef Recycler requests[1]
+    cdef Alarms thinking[1]
+    cdef Sampler think[1]
+    cdef int64_t closed_loop
+    cdef uint64_t key
+    cdef int64_t max_backlog
+    cdef object rate_changes
+
+    # On the run's own clock, which starts at `start_ns` of the engine's.
+    cdef readonly int64_t start_ns
+    cdef readonly int64_t measure_from_ns
+    cdef readonly int64_t end_ns
+    cdef int64_t next_sample_ns
+    cdef int64_t sample_gap_ns
+
+    cdef public bint stopped
+    cdef readonly Tally tally  # by kind of request
+    cdef readonly Tally lateness
+    cdef int64_t* samples  # pairs of `arrived` and `backlog`
+    cdef int sample_count
+    cdef readonly int64_t arrived
+    cdef readonly int64_t offered
+    cdef readonly int64_t refused
+    cdef readonly int64_t backlog
+    cdef readonly int64_t completed_in_time  # of any request, between `measure_from_ns` and `end_ns`
+
+    cdef int _drive(self, int64_t until_ns) except -1 nogil
+    cdef int _send_due(self, int64_t now_ns, int64_t until_ns) except -1 nogil
+    cdef int _send(self, int64_t number, int64_t due_ns, int64_t now_ns) except -1 nogil
+    cdef int _take_answers(self) except -1 nogil
+    cdef int _end(self, Request* request, int64_t now_ns) except -1 nogil
+    cdef int _think(self, int64_t number, int64_t now_ns) except -1 nogil
+    cdef inline int64_t _next_due_ns(self) noexcept nogil

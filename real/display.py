@@ -1,0 +1,21 @@
+"""A serving engine's status as a short table."""
+
+from rich.console import Group, RenderableType
+
+from tailtwin.model.display import MOST_FUNCTIONS, line, table, time_text
+from tailtwin.real.status import Status
+
+
+def status_view(status: Status) -> RenderableType:
+    requests, latency = status.requests, status.latency_us
+    counts = ", ".join(f"{requests[name]:,} {name}" for name in requests.__struct_fields__)
+    busiest = sorted(status.pools.items(), key=lambda item: -item[1].running - item[1].queued)
+    rows = [[name, pool.workers, len(pool.pids), pool.running, pool.queued] for name, pool in busiest]
+    return Group(
+        line(f"Serving at {status.url} for {status.uptime_s:,.0f} s, on {status.cores} cores.", "bold"),
+        line("Policies: " + ", ".join(f"{kind} = {name}" for kind, name in status.policies.items()) + "."),
+        line(f"Requests: {counts}. Latency: p50 {time_text(latency.p50)}, p99 {time_text(latency.p99)}.\n"),
+        table(["service"], ["workers", "processes", "running", "queued"], rows[:MOST_FUNCTIONS]),
+        *(line(f"\n{fault}", "yellow") for fault in status.faults),
+        *(line(f"\nThe handler of {name} raised:\n{text}", "yellow") for name, text in status.errors.items()),
+    )

@@ -1,0 +1,228 @@
+"""The I/O threads of one process, which carry messages between its peers and its roles.
+
+A role, the engine or the gateway, runs under the hub's one lock. Each peer belongs to one thread, which
+alone reads and writes its link, outside the lock; the others leave it mail. A policy in Python takes the GIL
+under the lock, so no thread may wait for the lock while it holds the GIL.
+"""
+
+cimport cython
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdint cimport int64_t
+
+from tailtwin.model.draws cimport NEVER
+from tailtwin.policies.records cimport NONE
+from tailtwin.real.buffer cimport length, move_all, release
+from tailtwin.real.links cimport Link, close_link, next_message, open_link, put_message, receive
+from tailtwin.real.linux cimport (
+    eventfd_write,
+    monotonic_ns,
+    pthread_mutex_init,
+    pthread_mutex_lock,
+    pthread_mutex_unlock,
+)
+from tailtwin.real.messages cimport Message
+from tailtwin.real.poller cimport Poller
+
+from tailtwin.real.channels import new_signal
+
+
+cdef class Role:
+    cdef bint hear(self, Peer peer, Message* message) except -1 nogil:
+        """Returns false if the message makes no sense, and the peer is then dropped."""
+        return False
+
+    cdef int lose(self, Peer peer) except -1 nogil:
+        return 0
+
+    cdef int expire(self) except -1 nogil:
+        return 0
+
+
+cdef class Peer:
+    """Whoever is at the other end of a link."""
+
+    def __cinit__(self):
+        self.inbound, self.outbound, self.number = self.link, self.link.output, NONE
+        self.link.owner = <void*>self
+
+    def __dealloc__(self):
+        close_link(self.link)
+        release(self.mail)
+
+    def open(self, Role role not None, end):
+        """Under the lock: take over an end of a channel, and give it to the next thread in turn."""
+        cdef Hub hub = role.hub
+        open_link(self.link, end)
+        self.role, self.thread, self.references = role, hub.threads[hub.next_thread], 1
+        hub.next_thread = (hub.next_thread + 1) % len(hub.threads)
+        Py_INCREF(self)
+        self.attend()
+
+    def close(self):
+        """Under the lock."""
+        self.shut()
+
+    cdef int post(self, Message* message) except -1 nogil:
+        if self.twin is not None:
+            return put_message(self.link, self.twin.link.input, message)
+        if not self.closed:
+            put_message(self.link, self.mail, message)
+            self.attend()
+        return 0
+
+    cdef int shut(self) except -1 nogil:
+        if self.closed:
+            return 0
+        self.closed = True
+        self.attend()
+        return self.role.lose(self)
+
+    cdef int drop_reference(self) except -1 nogil:
+        self.references -= 1
+        if not self.references:
+            with gil:
+                Py_DECREF(self)
+        return 0
+
+    cdef void attend(self) noexcept nogil:
+        """Have its thread write to it, or end it."""
+        if self.has_mail or self.is_ending:
+            return
+        self.has_mail, self.next_with_mail = True, self.thread.first_with_mail
+        self.thread.first_with_mail = <void*>self
+        if self.thread.hub.holder != <void*>self.thread and not self.thread.is_roused:
+            self.thread.is_roused = True
+            eventfd_write(self.thread.doorbell.write_fd, 1)
+
+    cdef int read(self) except -1 nogil:
+        return receive(self.link)
+
+    cdef bint write(self) except -1 nogil:
+        """Returns whether to keep the link."""
+        self.thread.poller.send(self.link)
+        return not (self.link.broken or self.link.ended)
+
+    cdef int _deliver(self) except -1 nogil:
+        cdef Message message
+        while not self.closed and next_message(self.inbound, &message):
+            self.link.broken |= not self.role.hear(self, &message)
+        return 0
+
+
+@cython.final
+cdef class IoThread:
+    def __cinit__(self, Hub hub, Poller poller):
+        self.hub, self.poller = hub, poller
+        open_link(self.doorbell, new_signal())
+        poller.add(self.doorbell)
+
+    def run(self):
+        """Serve for as long as the process lives."""
+        with nogil:
+            while True:
+                self.poller.wait(self._turn())
+
+    cdef int64_t _turn(self) except -1 nogil:
+        """Read, decide, write. Returns when to take another turn at the latest."""
+        cdef int index
+        cdef Link* link
+        cdef void* peer
+        cdef void* to_write = NULL
+        for index in range(self.poller.ready_count):
+            link = self.poller.ready[index]
+            link.is_ready = False
+            if link.owner:
+                (<Peer>link.owner).read()
+
+        self.hub.lock(<void*>self)
+        for index in range(self.poller.ready_count):
+            link = self.poller.ready[index]
+            if link.owner:
+                (<Peer>link.owner)._deliver()
+                (<Peer>link.owner).attend()
+        cdef int64_t wake_ns = self.hub.settle()
+        while self.first_with_mail:
+            peer = self.first_with_mail
+            self.first_with_mail, (<Peer>peer).has_mail = (<Peer>peer).next_with_mail, False
+            (<Peer>peer).is_ending, (<Peer>peer).link.expects = (<Peer>peer).closed, (<Peer>peer).expects
+            move_all((<Peer>peer).mail, (<Peer>peer).outbound)
+            (<Peer>peer).next_to_write, to_write = to_write, peer
+        self.is_roused = False
+        pthread_mutex_unlock(self.hub.mutex)
+
+        while to_write:
+            peer, to_write = to_write, (<Peer>to_write).next_to_write
+            if not self._write(<Peer>peer):
+                wake_ns = 0
+        return wake_ns
+
+    cdef bint _write(self, Peer peer) except -1 nogil:
+        """Returns false if the peer is lost, which may leave mail for others."""
+        if peer.is_ending:
+            self.poller.remove(peer.link)
+            close_link(peer.link)
+            with gil:
+                if peer.on_closed is not None:
+                    peer.on_closed(peer)
+        else:
+            if not peer.is_polled:
+                peer.is_polled = True
+                self.poller.add(peer.link)
+            if peer.write():
+                return True
+        self.hub.lock(<void*>self)
+        if peer.is_ending:
+            peer.drop_reference()
+        else:
+            peer.shut()
+        pthread_mutex_unlock(self.hub.mutex)
+        return False
+
+
+@cython.final
+cdef class Hub:
+    """Any other thread takes the lock by `with hub:`."""
+
+    def __cinit__(self, int thread_count, str waiting, object spin, int64_t epoch_ns):
+        pthread_mutex_init(self.mutex, NULL)
+        self.epoch_ns = epoch_ns
+        self.threads = [IoThread(self, Poller(waiting, spin, epoch_ns)) for _ in range(thread_count)]
+
+    def __enter__(self):
+        with nogil:
+            self.lock(NULL)
+
+    def __exit__(self, *raised):
+        cdef IoThread first = self.threads[0]
+        try:
+            self.settle()
+        finally:
+            pthread_mutex_unlock(self.mutex)
+        if self.engine is not None and self.engine.wake_ns < first.poller.timer_ns:
+            eventfd_write(first.doorbell.write_fd, 1)
+
+    def local_peers(self):
+        """The engine's peer for a gateway in this process, and the gateway's for the engine."""
+        cdef Peer one = Peer(), other = Peer()
+        one.role, one.twin, one.references = self.engine, other, 1
+        other.role, other.twin, other.references = self.gateway, one, 1
+        self.local = one
+        return one, other
+
+    cdef void lock(self, void* holder) noexcept nogil:
+        pthread_mutex_lock(self.mutex)
+        self.holder, self.now_ns = holder, monotonic_ns() - self.epoch_ns
+
+    cdef int64_t settle(self) except -1 nogil:
+        """Fire what is due, and let the two roles finish their talk. Returns when the next timer is due."""
+        if self.engine is not None and self.engine.wake_ns <= self.now_ns:
+            self.engine.expire()
+        if self.gateway is not None and self.gateway.wake_ns <= self.now_ns:
+            self.gateway.expire()
+        while self.local is not None and length(self.local.link.input) + length(self.local.twin.link.input):
+            self.local._deliver()
+            self.local.twin._deliver()
+        return min(
+            NEVER if self.engine is None else self.engine.wake_ns,
+            NEVER if self.gateway is None else self.gateway.wake_ns,
+        )

@@ -1,0 +1,3 @@
+from collections.abc import Sequence
+
+def pipe_round_trips_ns(count: int, cpu: int) -> Sequence[int]: ...

@@ -1,0 +1,152 @@
+"""One measured run: a live system of its own, the load generator, and the result."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+from tailtwin.model.deployment import Deployment
+from tailtwin.model.errors import EngineError, PolicyError
+from tailtwin.model.result import Cpu, Measurement, Result, version
+from tailtwin.model.saturation import CHECKPOINTS, backlog_grows, backlog_limit, patience_ns
+from tailtwin.model.units import MS, SECOND, US
+from tailtwin.policies.choosing import check_policies, scenario_as_written
+from tailtwin.real.blueprint import Blueprint
+from tailtwin.real.channels import End, new_channel
+from tailtwin.real.children import Child, Parent
+from tailtwin.real.clients import Clients
+from tailtwin.real.front import Front
+from tailtwin.real.nodes import answer_parent
+from tailtwin.real.status import Status
+
+LEAD_NS = 20 * MS  # for the processes that have just started to fall quiet
+GLANCE_NS = 250 * MS  # between looks at the run; each takes a core from it for a moment
+
+Progress = Callable[[float], object]
+
+
+class Run:
+    """Warms up, measures for the duration, stops the load, and lets what was measured finish.
+
+    Every rate of the deployment is a number by now.
+    """
+
+    def __init__(
+        self, deployment: Deployment, capacity_rps: float | None = None, scale: float | None = None
+    ) -> None:
+        check_policies(deployment)
+        self._deployment, self._capacity_rps, self._scale = deployment, capacity_rps, scale
+        self._blueprint = Blueprint(deployment)
+
+    def run(self, progress: Progress | None = None) -> Result:
+        blueprint = self._blueprint
+        self._progress: Progress = progress or (lambda share: None)
+        ours, theirs = zip(*[new_channel("ring") for _ in range(blueprint.front_threads)], strict=True)
+        with ExitStack() as stack:
+            with ExitStack() as handed_over:
+                for end in theirs:
+                    handed_over.callback(end.close)
+                self._clients = Clients(self._deployment, ours, blueprint.epoch_ns)
+                stack.callback(self._clients.close)
+                self._front = Child(
+                    _run_front, blueprint, theirs, fds=[fd for end in theirs for fd in end.fds]
+                )
+            stack.callback(self._front.end)
+            self._front.reply()
+            generator = stack.enter_context(ThreadPoolExecutor(1))
+            stack.callback(setattr, self._clients, "stopped", True)
+            self._generator_clock = generator.submit(self._place_generator).result()
+            self._start_ns = time.monotonic_ns() + LEAD_NS
+            self._sending: Future[None] = generator.submit(
+                self._clients.run, self._start_ns - blueprint.epoch_ns
+            )
+            result = self._conduct()
+            self._front.ask("stop")
+            return result
+
+    def _place_generator(self) -> int:
+        os.sched_setaffinity(0, self._blueprint.io_cpus(0, 0))
+        return time.pthread_getcpuclockid(threading.get_ident())
+
+    def _conduct(self) -> Result:
+        clients, deployment = self._clients, self._deployment
+        self._wait_until(clients.measure_from_ns - LEAD_NS // 4)
+        cpu_before_ns, from_ns = self._cpu_ns(), self._now_ns()
+        self._wait_until(clients.end_ns)
+        busy_cores = (self._cpu_ns() - cpu_before_ns) / (self._now_ns() - from_ns)
+
+        saturated = bool(clients.refused) or self._backlog_grows()
+        measured_ns = max(1, min(self._now_ns(), clients.end_ns) - clients.measure_from_ns)
+        while not saturated and (clients.backlog or not self._front.ask("is_idle")):
+            saturated = self._now_ns() > clients.end_ns + patience_ns(deployment)
+            self._wait_until(self._now_ns() + LEAD_NS // 4)
+        clients.stopped = True
+        self._sending.result()
+        return self._result(saturated, measured_ns, busy_cores, self._front.ask("status"))
+
+    def _backlog_grows(self) -> bool:
+        deployment, clients = self._deployment, self._clients
+        steps = deployment.scenario.load.later_steps(deployment.warmup_ns)
+        changed_ns, rate_rps = max((step for step in steps if step[0] < clients.end_ns), default=(0, 0))
+        steady_from = max(0, changed_ns - deployment.warmup_ns) * CHECKPOINTS // deployment.duration_ns
+        return backlog_grows(deployment, clients.backlog_samples(), steady_from, rate_rps)
+
+    def _wait_until(self, until_ns: int) -> None:
+        """Or until the run is overwhelmed."""
+        while (left_ns := until_ns - self._now_ns()) > 0:
+            if self._clients.refused >= backlog_limit(self._deployment) and self._clients.offered:
+                return
+            time.sleep(min(left_ns, GLANCE_NS) / SECOND)
+            if self._sending.done():
+                self._sending.result()
+            if self._front.process.poll() is not None:
+                raise EngineError(f"the engine has ended, with status {self._front.process.poll()}")
+            self._progress(min(1, max(0, self._now_ns() / self._clients.end_ns)))
+
+    def _now_ns(self) -> int:
+        return time.monotonic_ns() - self._start_ns
+
+    def _cpu_ns(self) -> int:
+        return self._front.ask("cpu_ns") + time.clock_gettime_ns(self._generator_clock)
+
+    def _result(self, saturated: bool, measured_ns: int, busy_cores: float, status: Status) -> Result:
+        if status.faults:
+            raise PolicyError(status.faults[0])
+        clients: Any = self._clients
+        scenario, requests = self._deployment.scenario, clients.tally.requests(clients.offered)
+        completed = clients.completed_in_time if saturated else requests.completed
+        cost_us = busy_cores * measured_ns / US / completed if completed else None
+        return Result(
+            source="measured",
+            saturated=saturated,
+            throughput_rps=completed * SECOND / measured_ns,
+            requests=requests,
+            calls=status.calls,
+            latency_us=clients.tally.latency(),
+            functions=status.functions,
+            request_kinds=clients.tally.request_kinds(),
+            cpu=Cpu(status.cores, busy_cores, cost_us),
+            duration_s=measured_ns / SECOND,
+            rate_rps=scenario.load.single_rate_rps,
+            capacity_rps=self._capacity_rps,
+            deadlock=None,
+            errors=status.errors,
+            measurement=Measurement(clients.lateness.latency(), self._scale, status.lost_workers),
+            seed=scenario.seed,
+            scenario=scenario_as_written(scenario),
+            version=version(),
+        )
+
+
+def _run_front(parent: Parent, blueprint: Blueprint, clients: list[End]) -> None:
+    async def run() -> None:
+        front = Front(blueprint)
+        await front.start(clients=clients)
+        parent.reply()
+        await answer_parent(parent, front)
+
+    asyncio.new_event_loop().run_until_complete(run())

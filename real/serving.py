@@ -1,0 +1,171 @@
+"""Serves a scenario over HTTP: in this process until it is signalled, or in another within a `with`."""
+
+import asyncio
+import http.client
+import os
+import signal
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from tailtwin.model.context import CallFailed
+from tailtwin.model.errors import EngineError, inside, unknown
+from tailtwin.model.reading import Settings, Source, deploy, name_of
+from tailtwin.policies.choosing import check_policies
+from tailtwin.real.blueprint import Blueprint
+from tailtwin.real.channels import LOOPBACK
+from tailtwin.real.children import Child, Parent
+from tailtwin.real.control import bind_control, serve_control, status
+from tailtwin.real.front import Front
+from tailtwin.real.host import with_host_cores
+from tailtwin.real.listening import listen
+from tailtwin.real.nodes import answer_parent
+from tailtwin.real.status import Status
+
+DEFAULT_BACKLOG = 10_000
+_OUTCOME_OF_STATUS = {503: "shed", 504: "timed out"}
+
+PathLike = str | os.PathLike[str]
+
+
+class Server:
+    """A serving engine, as `serve` gives it."""
+
+    def __init__(self, child: Child, address: tuple[str, int], control: Path, blueprint: Blueprint) -> None:
+        self.host, self.port = address
+        self.url: str = child.reply()
+        self.pid = child.process.pid
+        self.control = control
+        self.deployment = blueprint.deployment
+        self._child = child
+
+    def call(self, function: str, payload: bytes = b"") -> bytes:
+        """Call a function over HTTP and return its output, or raise `CallFailed`."""
+        if function not in self.deployment.service_of:
+            raise unknown("function", function, self.deployment.service_of)
+        connection = http.client.HTTPConnection(self.host, self.port)
+        try:
+            connection.request("POST", f"/function/{quote(function)}", payload)
+            response = connection.getresponse()
+            if response.status != http.HTTPStatus.OK:
+                raise CallFailed(function, _OUTCOME_OF_STATUS.get(response.status, "failed"))
+            return response.read()
+        finally:
+            connection.close()
+
+    def status(self) -> Status:
+        return status(self.control)
+
+    def transcripts(self) -> list[Any]:
+        """What each node's dispatcher was told and decided, if it was served with `transcribe`."""
+        return self._child.ask("transcripts")
+
+
+@contextmanager
+def serve(
+    scenario: Source,
+    set: Settings | None = None,
+    *,
+    port: int = 0,
+    host: str = LOOPBACK,
+    control: PathLike | None = None,
+    transcribe: bool = False,
+) -> Iterator[Server]:
+    """Serve until the block ends, and then drain. By default the port and the control socket are new ones."""
+    blueprint = _blueprint(scenario, set, transcribe)
+    with ExitStack() as stack:
+        if control is None:
+            control = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tailtwin-")), "control")
+        with listen(host, port) as server, stack.enter_context(_control_socket(control)) as commands:
+            fds = server.fileno(), commands.fileno()
+            child = Child(_serve_for_parent, blueprint, *fds, fds=fds)
+            address = server.getsockname()[:2]
+        stack.callback(child.end)
+        with inside(name_of(scenario)):
+            served = Server(child, address, Path(control).absolute(), blueprint)
+        yield served
+        child.process.terminate()
+        child.process.wait()
+
+
+def serve_until_signalled(
+    scenario: Source,
+    set: Settings | None,
+    port: int,
+    host: str,
+    control: PathLike | None,
+    on_ready: Callable[[Status], object],
+) -> None:
+    """This process becomes the engine, and should exit afterwards."""
+    blueprint = _blueprint(scenario, set, transcribe=False)
+    with listen(host, port) as server, ExitStack() as stack:
+        commands = None if control is None else stack.enter_context(_control_socket(control))
+        with inside(name_of(scenario)):
+            serving = _serve(blueprint, server, commands, lambda _, first: on_ready(first))
+            asyncio.new_event_loop().run_until_complete(serving)  # I/O threads may call it to the last.
+
+
+def _blueprint(scenario: Source, settings: Settings | None, transcribe: bool) -> Blueprint:
+    deployment = deploy(scenario, settings)
+    with inside(name_of(scenario)):
+        deployment = with_host_cores(deployment)
+        check_policies(deployment)
+        backlog = deployment.scenario.load.max_backlog or DEFAULT_BACKLOG
+        return Blueprint(deployment, backlog, deployment.runtime.max_queue, logs=True, transcribe=transcribe)
+
+
+@contextmanager
+def _control_socket(path: PathLike) -> Iterator[socket.socket]:
+    place = Path(path).absolute()
+    with bind_control(path) as server:
+        try:
+            yield server
+        finally:
+            place.unlink(missing_ok=True)
+
+
+def _serve_for_parent(parent: Parent, blueprint: Blueprint, server_fd: int, control_fd: int) -> None:
+    answering = []
+
+    def on_ready(front: Front, first: Status) -> None:
+        parent.reply(first.url)
+        answering.append(asyncio.create_task(answer_parent(parent, front)))
+
+    server, commands = socket.socket(fileno=server_fd), socket.socket(fileno=control_fd)
+    asyncio.new_event_loop().run_until_complete(_serve(blueprint, server, commands, on_ready))
+
+
+async def _serve(
+    blueprint: Blueprint,
+    server: socket.socket,
+    commands: socket.socket | None,
+    on_ready: Callable[[Front, Status], object],
+) -> None:
+    """The first signal drains; a second cuts the draining short."""
+    front, signals = Front(blueprint), asyncio.Queue[int]()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    try:
+        await front.start(server)
+        if commands is not None:
+            await serve_control(commands, {"status": front.status})
+        on_ready(front, await front.status())
+        await _first_of(signals.get(), front.node_lost.wait())
+        if front.node_lost.is_set():
+            raise EngineError("a node's engine has died")
+        await _first_of(signals.get(), front.drain())
+    finally:
+        await front.stop()
+
+
+async def _first_of(*awaitables: Any) -> None:
+    done, pending = await asyncio.wait(
+        map(asyncio.create_task, awaitables), return_when=asyncio.FIRST_COMPLETED
+    )
+    for task in pending:
+        task.cancel()
+    done.pop().result()
