@@ -1,7 +1,6 @@
 """One simulated run: the slow-moving SimPy processes that conduct it, and its result."""
 
 from collections.abc import Callable, Generator
-from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import simpy
@@ -12,8 +11,8 @@ from tailtwin.model.handlers import Handlers
 from tailtwin.model.load import bursts
 from tailtwin.model.recorder import Recorder
 from tailtwin.model.result import Cpu, Result, version
-from tailtwin.model.saturation import Sample, keeps_growing
-from tailtwin.model.units import MAX_RATE_RPS, SECOND, US, nanoseconds
+from tailtwin.model.saturation import CHECKPOINTS, Sample, backlog_grows, backlog_limit, patience_ns
+from tailtwin.model.units import MAX_RATE_RPS, SECOND, US
 from tailtwin.policies.choosing import scenario_as_written
 from tailtwin.sim import readings
 from tailtwin.sim.clients import Answer
@@ -23,10 +22,6 @@ from tailtwin.sim.environment import Environment
 
 if TYPE_CHECKING:
     from tailtwin.model.recording import Recording
-
-CHECKPOINTS = 128
-BACKLOG_CALLS = 1_000_000
-MAX_BACKLOG = 10_000_000
 
 Process = Generator[simpy.Event, Any, None]
 
@@ -56,7 +51,7 @@ class Run:
         self._clients = self._cluster.clients
         self._clients.measure_from_ns = deployment.warmup_ns
         self._clients.end_ns = deployment.warmup_ns + deployment.duration_ns
-        self._clients.max_backlog = self._backlog_limit()
+        self._clients.max_backlog = backlog_limit(deployment)
         self._clients.on_refusals = self._on_refusals
         self._full, self._overwhelmed = env.event(), env.event()
         self._samples: list[Sample] = []
@@ -127,25 +122,15 @@ class Run:
             clients.completed - completed_before,
         )
 
-        saturated = bool(clients.refused) or self._backlog_grows()
+        saturated = bool(clients.refused) or backlog_grows(
+            deployment, self._samples, self._rate_changed_at, self._rate_rps
+        )
         if not saturated:
             settled = env.event()
             self._cluster.when_settled(lambda: settled.triggered or settled.succeed())
-            yield settled | env.timeout(
-                max(60 * SECOND, deployment.duration_ns, 100 * deployment.graph.latency_ns)
-            )
+            yield settled | env.timeout(patience_ns(deployment))
             completed = readings.requests(self._cluster).completed
         return self._result(saturated, completed, cpu_ns)
-
-    def _backlog_grows(self) -> bool:
-        # A higher rate holds more requests in flight, so only growth since the last change is telling.
-        steady = self._samples[self._rate_changed_at :]
-        if len(steady) >= CHECKPOINTS // 16:
-            return keeps_growing(steady)
-        explained = 10 * self._rate_rps * self._deployment.graph.latency_ns / SECOND
-        return self.in_flight > explained and any(
-            keeps_growing(self._samples[start:]) for start in (0, CHECKPOINTS // 2, CHECKPOINTS * 3 // 4)
-        )
 
     def _result(self, saturated: bool, completed: int, cpu_ns: float) -> Result:
         cluster, load = self._cluster, self.scenario.load
@@ -164,25 +149,13 @@ class Run:
             request_kinds=readings.request_kinds(cluster),
             cpu=Cpu(cores, cpu_ns / measured_ns, cpu_ns / US / completed if completed else None),
             duration_s=measured_ns / SECOND,
-            rate_rps=load.rates[0].amount if load.rates and not load.steps else None,
+            rate_rps=load.single_rate_rps,
             capacity_rps=self._capacity_rps,
             deadlock=deadlock,
             errors=self._handlers.errors,
             seed=self.scenario.seed,
             scenario=scenario_as_written(self.scenario),
             version=version(),
-        )
-
-    def _backlog_limit(self) -> int:
-        """Enough to bound memory, but well above what the load would hold in flight with no queueing."""
-        load, graph = self.scenario.load, self._deployment.graph
-        if load.max_backlog:
-            return load.max_backlog
-        if not load.rates:
-            return MAX_BACKLOG  # The clients, or the recorded arrivals, are a bound already.
-        unqueued = max(rate.amount for rate in load.rates) * graph.latency_ns / SECOND
-        return round(
-            min(max(BACKLOG_CALLS / max(10, graph.calls_per_request), 100, 10 * unqueued), MAX_BACKLOG)
         )
 
     def _on_refusals(self) -> None:
@@ -202,12 +175,10 @@ class Run:
             self.env.process(self._follow_bursts())
 
     def _follow_steps(self) -> Process:
-        load = self.scenario.load
-        ends_ns = accumulate(nanoseconds(stage.duration) for stage in load.steps)
-        for end_ns, next_rate in zip(ends_ns, load.rates[1:], strict=False):
-            yield self.env.timeout(self._deployment.warmup_ns + end_ns - self.env.now)
+        for start_ns, rate_rps in self.scenario.load.later_steps(self._deployment.warmup_ns):
+            yield self.env.timeout(start_ns - self.env.now)
             if self.env.now < self._clients.end_ns:
-                self.set_rate(next_rate.amount)
+                self.set_rate(rate_rps)
 
     def _follow_bursts(self) -> Process:
         for factor, length_ns in bursts(self.scenario.load.burst, self.scenario.seed):
