@@ -1,8 +1,10 @@
 import subprocess
 import sys
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
+from outside import zookeeper_in
 
 settings.register_profile("default", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 settings.load_profile("default")
@@ -19,3 +21,17 @@ def cli(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def _zookeeper_server(tmp_path_factory):
+    server = zookeeper_in(tmp_path_factory.mktemp("zookeeper"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def zookeeper(_zookeeper_server):
+    """A running ZooKeeper, which a test may `stop` and `start`. Its `address` has a root of its own."""
+    _zookeeper_server.address = f"127.0.0.1:{_zookeeper_server.port}/{uuid.uuid4().hex}"
+    return _zookeeper_server.start()
