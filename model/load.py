@@ -37,7 +37,8 @@ class Stage(Table):
 class Pacing(Table, frozen=True):  # type: ignore[misc]
     """How a generator like wrk2 keeps its connections' schedules. By default they are evenly spread."""
 
-    threads: Annotated[int, Meta(ge=1, le=10_000)] = 1  # they share the connections, and start together
+    threads: Annotated[int, Meta(ge=1, le=10_000)] = 1  # they share the connections
+    skew: Duration = "0s"  # between the starts of the threads
     stagger: Duration | None = None  # between the starts of one thread's connections
     lateness: Times = "0s"  # of the generator's timers
     transit: Times = "0s"  # spent outside the system, in a web server before it for instance
@@ -96,13 +97,14 @@ class Load(Table):
 
     def paced_gaps(self, rate_rps: float) -> list[float]:
         """The gap before each connection's turn, in mean gaps. Staggered starts fall unevenly in a round."""
-        count, threads = self.connections or 1, self.pacing.threads
+        count, pacing = self.connections or 1, self.pacing
+        gaps_per_ns = rate_rps / units.SECOND
+        skew = units.nanoseconds(pacing.skew) * gaps_per_ns
         stagger = (
-            threads
-            if self.pacing.stagger is None
-            else units.nanoseconds(self.pacing.stagger) * rate_rps / 1e9
+            pacing.threads if pacing.stagger is None else units.nanoseconds(pacing.stagger) * gaps_per_ns
         )
-        turns = sorted(connection // threads * stagger % count for connection in range(count))
+        places = (divmod(connection, pacing.threads) for connection in range(count))
+        turns = sorted((position * stagger + thread * skew) % count for position, thread in places)
         return [later - earlier for earlier, later in pairwise([turns[-1] - count, *turns])]
 
     def recorded_ns(self) -> list[int]:

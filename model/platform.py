@@ -70,6 +70,7 @@ class Platform(Table, kw_only=True):
     timer_overshoot: Times = "0s"
     network: Times = "0s"
     network_per_kb: Duration = "0s"
+    network_receive: Duration = "0s"  # CPU time to take a message from another machine off the card
 
     # The runtime's own code.
     gateway: Duration = "0s"
@@ -146,7 +147,8 @@ PRESETS["ec2"] = merged(
     PRESETS["published"],
     {
         "hyperthreads": True,
-        "tcp": {"send": "8us", "receive": "20us"},
+        "tcp": {"send": "8us", "receive": "8us"},
+        "network_receive": "12us",
         "network": "lognormal(mean=30us, sd=6us)",
     },
 )

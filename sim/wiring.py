@@ -11,6 +11,7 @@ from cython.cimports.tailtwin.sim import clients, engine, launcher, workers
 from cython.cimports.tailtwin.sim.gateway import on_answer, on_call
 from cython.cimports.tailtwin.sim.messages import BLOCK, POLL, SPIN_THEN_BLOCK, Handler, Route
 from cython.cimports.tailtwin.sim.records import Wiring, World
+from msgspec.structs import replace
 
 from tailtwin.model.distributions import times
 from tailtwin.model.platform import Channel, Platform
@@ -28,8 +29,11 @@ class Leg(NamedTuple):
 
 
 def _socket(platform: Platform, remote: bool) -> Leg:
-    leg = Leg(platform.tcp, platform.epoll)
-    return leg._replace(latency=platform.network, wire_per_kb=platform.network_per_kb) if remote else leg
+    if not remote:
+        return Leg(platform.tcp, platform.epoll)
+    receive_ns = nanoseconds(platform.tcp.receive) + nanoseconds(platform.network_receive)
+    tcp = replace(platform.tcp, receive=f"{receive_ns}ns")
+    return Leg(tcp, platform.epoll, platform.network, platform.network_per_kb)
 
 
 def _gateway_ns(platform: Platform, runtime: Runtime) -> int:

@@ -5,12 +5,19 @@ Interactive Microservices", ASPLOS 2021.
 from collections.abc import Iterator
 
 from tailtwin.validation.bench import Bench
-from tailtwin.validation.claims import Claim, close_to
+from tailtwin.validation.claims import Claim
+from tailtwin.validation.studies.nightcore import latencies, overheads, rivals, timelines
 
-CPU_SECONDS = 1
+CPU_SECONDS = 40
 
 
 def claims(bench: Bench) -> Iterator[Claim]:
-    [result] = bench.simulate([("compose-post", {"load.rate": 1000, "duration": "1s"})])
-    share = 100 * result.calls.internal / (result.calls.internal + result.calls.external)
-    yield close_to("Table 3", "ComposePost's share of internal calls", 66.7, share, 0.01, unit="%")
+    yield from overheads.table_1(bench)
+    yield from latencies.single_node(bench)
+    yield from latencies.table_4(bench)
+    yield from rivals.table_5(bench)
+    yield from overheads.table_6(bench)
+    yield from timelines.figure_4(bench)
+    yield from timelines.figure_6(bench)
+    yield from rivals.figure_7(bench)
+    yield from rivals.figure_8(bench)
