@@ -61,10 +61,9 @@ cdef class Script:
 
     cdef int begin(self, handlers, int function, int64_t request, uint64_t key, bytes payload) except -1
     cdef Ask next_ask(self)
-    cpdef settle(self, Ask ask, object value, object error)
+    cdef int settle(self, Ask ask, object value, object error) except -1
     cdef int answer(self, Ask ask, str outcome, bytes output) except -1
     cpdef Ask event(self, object subject)
-    cpdef uint64_t next_key(self) except? 0
     cdef int make_ready(self, Strand strand) except -1
 
     # For each world to override.
@@ -72,6 +71,7 @@ cdef class Script:
     cdef Ask foreign(self, object yielded)
     cdef object adopt(self, Ask ask)
 
+    cdef uint64_t _next_key(self) noexcept
     cdef Ask _ask(self, AskKind kind)
     cdef Ask _timed(self, AskKind kind, object time)
     cdef int _fork(self, Strand strand, Ask ask) except -1

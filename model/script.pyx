@@ -55,7 +55,7 @@ cdef class Script:
         return self.handlers.names[self.index]
 
     def random(self):
-        return fraction(self.next_key())
+        return fraction(self._next_key())
 
     def work(self, time):
         return self._timed(ASK_WORK, time)
@@ -106,18 +106,18 @@ cdef class Script:
                 return ask
         return None
 
-    cpdef settle(self, Ask ask, object value, object error):
+    cdef int settle(self, Ask ask, object value, object error) except -1:
         """What was asked for has happened. Its strand may have given up on it since."""
         cdef Strand strand = ask.strand
         if strand is not None:
             ask.strand = strand.awaiting = None
             strand.value, strand.error = value, error
             self.make_ready(strand)
+        return 0
 
     cdef int answer(self, Ask ask, str outcome, bytes output) except -1:
         error = None if outcome == "completed" else CallFailed(self.handlers.names[ask.function], outcome)
-        self.settle(ask, output, error)
-        return 0
+        return self.settle(ask, output, error)
 
     cpdef Ask event(self, object subject):
         """An ask that only this script's own world understands. It takes no draw."""
@@ -125,7 +125,10 @@ cdef class Script:
         ask.kind, ask.script, ask.subject = ASK_EVENT, self, subject
         return ask
 
-    cpdef uint64_t next_key(self) except? 0:
+    def next_key(self):
+        return self._next_key()
+
+    cdef uint64_t _next_key(self) noexcept:
         cdef Strand strand = self.body if self.running is None else self.running
         strand.draws += 1
         return derive(strand.key, strand.draws)
@@ -181,7 +184,7 @@ cdef class Script:
 
     cdef Ask _ask(self, AskKind kind):
         cdef Ask ask = Ask.__new__(Ask)
-        ask.kind, ask.script, ask.key = kind, self, self.next_key()
+        ask.kind, ask.script, ask.key = kind, self, self._next_key()
         return ask
 
     cdef Ask _timed(self, AskKind kind, object time):

@@ -7,37 +7,33 @@ from libc.stdint cimport int64_t
 
 cdef enum:
     MOST_SCORE = 16  # a short wait earns 2 and a long one costs 1, so one wait in three must be short
-    FORGIVEN_AFTER_SPINS = 100  # an overrun as rare as this is the host's own stall
-    FIRST_PAUSE_NS = 2000000
-    LONGEST_PAUSE_NS = 1000000000
+    SAVING_NS = 2000  # the least that a spin saves by catching a message
+    ALLOWANCE_NS = 8000000  # of losses beyond the savings, for the host's own stalls
+    PAUSE_OVER_LOSS = 500
+    LONGEST_PAUSE_NS = 2000000000
 
 
 # All zeros is a new one.
 cdef struct Spinner:
     int score
-    int spins_to_forgiveness
-    int64_t pause_ns
+    int64_t loss_ns
     int64_t paused_until_ns
 
 
-cdef inline bint begin_spin(Spinner* spinner, int64_t now_ns) noexcept nogil:
-    """Returns whether to spin."""
-    if spinner.score <= 0 or now_ns < spinner.paused_until_ns:
-        return False
-    spinner.spins_to_forgiveness -= spinner.spins_to_forgiveness > 0
-    return True
+cdef inline bint should_spin(Spinner* spinner, int64_t now_ns) noexcept nogil:
+    return spinner.score > 0 and now_ns >= spinner.paused_until_ns
 
 
-cdef inline void end_wait(Spinner* spinner, bint was_short) noexcept nogil:
+cdef inline void end_wait(Spinner* spinner, bint spun, bint was_short) noexcept nogil:
     """Told of every wait, spun or slept: whether a spin would have outlasted it."""
     spinner.score = min(spinner.score + 2, MOST_SCORE) if was_short else max(spinner.score - 1, -MOST_SCORE)
+    if spun and was_short:
+        spinner.loss_ns = max(0, spinner.loss_ns - SAVING_NS)
 
 
-cdef inline void note_overrun(Spinner* spinner, int64_t now_ns) noexcept nogil:
+cdef inline void note_overrun(Spinner* spinner, int64_t lost_ns, int64_t now_ns) noexcept nogil:
     """One yield lost the core for longer than a whole spin."""
-    if spinner.spins_to_forgiveness:
-        spinner.pause_ns = min(max(8 * spinner.pause_ns, FIRST_PAUSE_NS), LONGEST_PAUSE_NS)
-    else:
-        spinner.pause_ns = 0
-    spinner.paused_until_ns = now_ns + spinner.pause_ns
-    spinner.spins_to_forgiveness = FORGIVEN_AFTER_SPINS
+    cdef int64_t excess_ns = spinner.loss_ns + lost_ns - ALLOWANCE_NS
+    spinner.loss_ns = ALLOWANCE_NS + min(excess_ns, 0)
+    if excess_ns > 0:
+        spinner.paused_until_ns = now_ns + min(PAUSE_OVER_LOSS * excess_ns, LONGEST_PAUSE_NS)

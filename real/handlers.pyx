@@ -33,6 +33,7 @@ cdef extern from "Python.h":
 cdef class Loan:
     """A carrier, and the strand that has it."""
 
+    cdef Loan next_idle
     cdef object task
     cdef Py_ssize_t own_references
     cdef object context
@@ -113,8 +114,10 @@ cdef class LiveScript(Script):
         if strand.unfinished:
             for branch in strand.branches:
                 self.cancel(branch, message)
+        elif strand.carrier is None:  # It has not begun.
+            strand.error = error
         elif ask is None:
-            self._loan_of(strand).cancellation = error
+            (<Loan>strand.carrier).cancellation = error
         elif not (ask.kind == ASK_EVENT and ask.subject is not None and ask.subject.cancel(message)):
             self.settle(ask, None, error)
         return 0
@@ -124,16 +127,17 @@ cdef class LiveScript(Script):
         cdef Ask ask
         if loan.cancellation is not None:
             strand.error, loan.cancellation = loan.cancellation, None
-        _enter_task(self.worker.loop, loan.task)
+        self.worker.enter(loan)
         PyContext_Enter(loan.context)
         try:
             ask = Script.step(self, strand)
         finally:
             PyContext_Exit(loan.context)
-            _leave_task(self.worker.loop, loan.task)
         if ask is None:
             strand.carrier = None
             self.worker.take_back(loan)
+        if not self.worker.in_turn:
+            self.worker.enter(None)
         return ask
 
     cdef Ask foreign(self, object yielded):
@@ -186,12 +190,15 @@ cdef class HandlerWorker(Worker):
     cdef object handlers
     cdef readonly object loop
     cdef Link loop_link[1]
-    cdef list idle_loans
+    cdef Loan idle_loan
+    cdef int idle_loans
+    cdef Loan entered  # whose task is the current one
+    cdef bint in_turn
     cdef dict traceback_after_ns  # by function
 
     def __init__(self, handlers, *arguments):
         Worker.__init__(self, *arguments)
-        self.handlers, self.idle_loans, self.traceback_after_ns = handlers, [], {}
+        self.handlers, self.traceback_after_ns = handlers, {}
         self.loop = WorkerLoop(self._serve_for_loop, self._interrupt)
         open_link(self.loop_link, End("signal", (self.loop.epoll_fd,)))
         self.poller.add(self.loop_link)
@@ -208,6 +215,23 @@ cdef class HandlerWorker(Worker):
 
     def _interrupt(self):
         self.interrupted = True
+
+    cdef int take_turn(self) except -1 nogil:
+        with gil:  # Once for the batch.
+            self.in_turn = True
+            Worker.take_turn(self)
+            self.in_turn = False
+            return self.enter(None)
+
+    cdef int enter(self, Loan loan) except -1:
+        """Calls that end at once take the same loan one after another, so it stays entered between them."""
+        if loan is not self.entered:
+            if self.entered is not None:
+                _leave_task(self.loop, self.entered.task)
+            if loan is not None:
+                _enter_task(self.loop, loan.task)
+            self.entered = loan
+        return 0
 
     cdef int begin_script(self, Job* job, Message* message) except -1 nogil:
         with gil:
@@ -237,7 +261,7 @@ cdef class HandlerWorker(Worker):
     cdef int cancel_script(self, Job* job) except -1 nogil:
         with gil:
             script = <LiveScript>job.script
-            script._loan_of(script.body).task.cancel("the call timed out")
+            (<Loan>script.body.carrier).task.cancel("the call timed out")
         return 0
 
     cdef int end(self, LiveScript script) except -1:
@@ -264,11 +288,14 @@ cdef class HandlerWorker(Worker):
         return own_traceback(failure).encode(errors="replace")
 
     cdef Loan lend(self):
-        if self.idle_loans:
-            return self.idle_loans.pop()
-        cdef Loan loan = Loan()
+        cdef Loan loan = self.idle_loan
+        if loan is not None:
+            self.idle_loan, self.idle_loans, loan.next_idle = loan.next_idle, self.idle_loans - 1, None
+            return loan
+        loan = Loan()
         loan.task = Carrier(self.loop)
         loan.task.on_cancel = loan.cancel
+        self.enter(loan)
         loan.own_references = Py_REFCNT(loan.task)
         return loan
 
@@ -276,8 +303,8 @@ cdef class HandlerWorker(Worker):
         """A task that anything still refers to must end with its handler, as that thing expects."""
         loan.script = loan.strand = loan.context = loan.cancellation = None
         loan.is_spent |= Py_REFCNT(loan.task) > loan.own_references
-        if loan.is_spent or len(self.idle_loans) > MOST_IDLE_LOANS:
+        if loan.is_spent or self.idle_loans > MOST_IDLE_LOANS:
             loan.task.dismiss()
         else:
-            self.idle_loans.append(loan)
+            loan.next_idle, self.idle_loan, self.idle_loans = self.idle_loan, loan, self.idle_loans + 1
         return 0

@@ -9,7 +9,7 @@ from posix.time cimport CLOCK_MONOTONIC, itimerspec
 from posix.unistd cimport close
 
 from tailtwin.model.draws cimport NEVER
-from tailtwin.policies.spinning cimport begin_spin, end_wait, note_overrun
+from tailtwin.policies.spinning cimport end_wait, note_overrun, should_spin
 from tailtwin.real.buffer cimport length
 from tailtwin.real.links cimport NO_MEDIUM, PIPE, RING, SOCKET, Link, flush, has_unread
 from tailtwin.real.linux cimport (
@@ -107,11 +107,12 @@ cdef class Poller:
             return self._collect(0) if not self.hot_count or began_ns - self.collected_ns > COLLECT_NS else 0
         if self.polls:
             return self._spin(until_ns)
-        if self.spin_ns and begin_spin(self.spinner, began_ns):
+        cdef bint spins = self.spin_ns and should_spin(self.spinner, began_ns)
+        if spins:
             self._spin(min(until_ns, began_ns + self.spin_ns))
         if not self.ready_count and self.now_ns < until_ns:
             self._sleep(until_ns)
-        end_wait(self.spinner, self.now_ns - began_ns <= self.spin_ns)
+        end_wait(self.spinner, spins, self.now_ns - began_ns <= self.spin_ns)
         return 0
 
     cdef int _spin(self, int64_t until_ns) except -1 nogil:
@@ -121,7 +122,7 @@ cdef class Poller:
             sched_yield()
             self.now_ns = self.clock_ns()
             if self.now_ns - before_ns > self.spin_ns:
-                note_overrun(self.spinner, self.now_ns)
+                note_overrun(self.spinner, self.now_ns - before_ns, self.now_ns)
             self._scan()
             if self.now_ns - self.collected_ns > COLLECT_NS or (
                 not self.ready_count and (self.now_ns - self.heard_ns < SILENT_NS or not self.hot_count)

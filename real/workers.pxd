@@ -52,6 +52,7 @@ cdef class Worker:
     cdef void release(self, Job* job) noexcept nogil
 
     # For the worker that runs handlers to override.
+    cdef int take_turn(self) except -1 nogil
     cdef int begin_script(self, Job* job, Message* message) except -1 nogil
     cdef int resume_script(self, Job* job, void* waiter, Message* answer) except -1 nogil
     cdef int cancel_script(self, Job* job) except -1 nogil

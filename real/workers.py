@@ -76,7 +76,6 @@ class Worker:
 
     def serve(self, until_ns: int) -> int:
         """Until then, or until `interrupted`. It takes at least one turn."""
-        message = cython.declare(Message)
         while True:
             self.poller.send(self.link)
             if self.link.broken or self.link.ended:
@@ -86,16 +85,22 @@ class Worker:
             for index in range(self.poller.ready_count):
                 self.interrupted |= self.poller.ready[index] != self.link
                 self.poller.ready[index].is_ready = False
-            while next_due_ns(self.alarms) <= self.poller.now_ns:
-                self._resume(take_alarm(self.alarms), cython.NULL)
-                self.poller.send(self.link)
-            if self.poller.ready_count:
-                receive(self.link)
-            while next_message(self.link, cython.address(message)):
-                self._hear(cython.address(message))
-                self.poller.send(self.link)  # The next job may be a long one.
+            self.take_turn()
             if self.interrupted or self.poller.now_ns >= until_ns:
                 return 0
+
+    def take_turn(self) -> int:
+        """What a job sends goes out before the next job runs, which may be a long one."""
+        message = cython.declare(Message)
+        while next_due_ns(self.alarms) <= self.poller.now_ns:
+            self._resume(take_alarm(self.alarms), cython.NULL)
+            self.poller.send(self.link)
+        if self.poller.ready_count:
+            receive(self.link)
+        while next_message(self.link, cython.address(message)):
+            self._hear(cython.address(message))
+            self.poller.send(self.link)
+        return 0
 
     def work(self, amount_ns: int) -> int:
         self.poller.send(self.link)

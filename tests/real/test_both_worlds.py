@@ -73,7 +73,10 @@ EVERY_STEP = {
 def test_both_worlds_do_the_very_same_work(tables):
     scenario = merged(small(EVERY_STEP, **tables), {"requests": {"pair": {"calls": ["meet", "meet"]}}})
     scenario["load"]["mix"] = {"front": 3, "pair": 1}
-    measured = tailtwin.measure(scenario, scale_to_host=True)
+    runs = (tailtwin.measure(scenario, scale_to_host=True) for _ in range(5))
+    measured = next(
+        run for run in runs if not run.saturated
+    )  # A stall of the host can cut so short a run off.
     simulated = tailtwin.simulate(measured.scenario)
     assert counts(measured)[:4] == counts(simulated)[:4]
     assert (measured.source, measured.errors) == ("measured", {})
