@@ -45,5 +45,11 @@ class Context(Protocol):
     ) -> Awaitable[bytes]:
         """Call a function and return its output, or raise `CallFailed`."""
 
+    def db_get(self, key: str | bytes) -> Awaitable[tuple[Any, int]]:
+        """A value from the service's own store, and its version. A missing key gives `None` and 0."""
+
+    def db_set(self, key: str | bytes, value: Any, version: int) -> Awaitable[bool]:
+        """Store a value and return true, unless the key has been written since `version` was read."""
+
     def gather(self, *branches: Awaitable[Any]) -> Awaitable[list[Any]]:
         """Run calls, waits or coroutines at once. When all have ended, return their results or raise."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from tailtwin.model.errors import InputError, inside
 from tailtwin.model.scenario import Scenario
+from tailtwin.model.store import Store
 from tailtwin.model.usercode import load_named
 
 
@@ -16,6 +17,8 @@ class Handlers:
         functions = scenario.functions
         self.names = list(functions)
         self.index_of = {name: index for index, name in enumerate(functions)}
+        self.services = [function.service or name for name, function in functions.items()]
+        self.store = Store()
         self.scales = [function.scale for function in functions.values()]
         self.code = [
             _load(name, function.handler)

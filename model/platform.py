@@ -77,6 +77,7 @@ class Platform(Table, kw_only=True):
     dispatch: Duration = "0s"
     worker: Duration = "0s"
     worker_start: Times = "0s"
+    node_start: Times = "0s"  # from a scaler's asking for a node until it serves
 
     # Runtimes with no engine, for each message.
     overlay: Channel = Channel()  # TCP between two containers of one machine
@@ -138,6 +139,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dispatch": "500ns",
         "worker": "500ns",
         "worker_start": "800us",
+        "node_start": "5s",
         "overlay": {"send": "22us", "receive": "8us", "per_kb": "250ns"},
         "handoff": "4us",
         "proxy": "175us",

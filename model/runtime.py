@@ -21,9 +21,12 @@ class Runtime(Table, kw_only=True):
 
     preset: str
     nodes: Nodes = 1
+    max_nodes: Nodes | None = None  # for a scaler
     cores: Cores = 8
     workers: WorkerCount | Workers = Workers()  # for the pools that give no bounds of their own
-    threads: Literal["per-worker", "event-loop"]
+    threads: Literal["per-worker", "event-loop", "per-core"]
+    dispatcher_cores: Cores | None = None  # the executors that take the network; by default, half
+    emulate_cores: bool = False  # on the live engine, an executor sleeps through its work
     channel: Literal["pipe", "ring", "tcp"]
     internal_calls: Literal["local", "gateway"] = "local"
     server: Literal["engine", "rpc", "proxy"] = "engine"  # what receives a service's calls
@@ -39,7 +42,27 @@ class Runtime(Table, kw_only=True):
     gateway_threads: Cores = 2
     gateway_cap: Annotated[int, Meta(ge=0, le=MAX_NODES * 1000)] = 0  # calls in flight per node; 0 is no cap
 
+    @property
+    def has_executors(self) -> bool:
+        return self.threads == "per-core"
+
+    @property
+    def dispatchers(self) -> int:
+        return self.dispatcher_cores or max(1, self.cores // 2)
+
+    @property
+    def most_nodes(self) -> int:
+        return self.max_nodes or self.nodes
+
     def __post_init__(self) -> None:
+        if self.most_nodes < self.nodes:
+            raise InputError(f"max_nodes ({self.max_nodes}) is below nodes ({self.nodes})")
+        if self.has_executors and self.dispatchers > self.cores:
+            raise InputError(f"dispatcher_cores ({self.dispatchers}) is above cores ({self.cores})")
+        if self.has_executors and (self.pin or self.server != "engine"):
+            raise InputError("executors are pinned, and take their own calls; leave pin and server out")
+        if self.emulate_cores and not self.has_executors:
+            raise InputError('emulate_cores needs an executor on each core, as in the "pyrosome" preset')
         if self.server != "engine" and (self.pin or self.gateway == "embedded"):
             raise InputError(
                 f'with server = "{self.server}" there is no engine to pin, or to hold the gateway'
@@ -51,6 +74,13 @@ class Runtime(Table, kw_only=True):
 PRESETS: dict[str, dict[str, Any]] = {
     "nightcore": {"threads": "per-worker", "channel": "pipe", "waiting": "block", "gateway": "remote"},
     "tailtwin": {"threads": "event-loop", "channel": "ring", "waiting": "spin", "gateway": "embedded"},
+    "pyrosome": {
+        "threads": "per-core",
+        "channel": "ring",
+        "waiting": "spin",
+        "spin": "200us",
+        "gateway": "embedded",
+    },
     "rpc": {
         "threads": "per-worker",
         "channel": "ring",
@@ -71,9 +101,12 @@ PRESETS: dict[str, dict[str, Any]] = {
 PRESET_POLICIES = {
     "nightcore": {"balancer": "random", "concurrency": "nightcore", "ordering": "fifo"},
     "tailtwin": {"balancer": "least-loaded", "concurrency": "unlimited", "ordering": "fifo"},
+    "pyrosome": {"balancer": "least-loaded", "concurrency": "unlimited", "ordering": "fifo"},
     "rpc": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
     "openfaas": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
 }
+# For the runtimes that have executors, or `max_nodes`.
+OTHER_POLICIES = {"placement": "soft-partition", "scaler": "kubernetes"}
 
 
 def resolve_runtime(given: dict[str, Any], key: str = "runtime") -> Runtime:

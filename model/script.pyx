@@ -77,6 +77,12 @@ cdef class Script:
         ask.subject = branches
         return ask
 
+    async def db_get(self, key):
+        return self.handlers.store.get(self.handlers.services[self.index], key)
+
+    async def db_set(self, key, value, version):
+        return self.handlers.store.set(self.handlers.services[self.index], key, value, version)
+
     cdef int begin(self, handlers, int function, int64_t request, uint64_t key, bytes payload) except -1:
         self.handlers, self.index, self.request = handlers, function, request
         self.body = _new_strand(None, key)

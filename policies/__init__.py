@@ -4,25 +4,41 @@ from tailtwin.policies.aimd import Aimd
 from tailtwin.policies.balancer import Balancer
 from tailtwin.policies.codel import Codel
 from tailtwin.policies.concurrency import Concurrency
+from tailtwin.policies.core_views import CoreView
 from tailtwin.policies.deadline import Deadline
+from tailtwin.policies.earliest_idle import EarliestIdle
 from tailtwin.policies.fifo import Fifo
 from tailtwin.policies.fixed import Fixed
 from tailtwin.policies.gradient import Gradient
+from tailtwin.policies.kubernetes import Kubernetes
 from tailtwin.policies.least_loaded import LeastLoaded
 from tailtwin.policies.lifo import Lifo
 from tailtwin.policies.nightcore import Nightcore
 from tailtwin.policies.nightcore_paper import NightcorePaper
+from tailtwin.policies.nightcore_scaler import NightcoreScaler
 from tailtwin.policies.oldest_request import OldestRequest
 from tailtwin.policies.ordering import Ordering
+from tailtwin.policies.partition import HardPartition, SoftPartition
+from tailtwin.policies.placement import Placement
 from tailtwin.policies.policy import Policy
+from tailtwin.policies.random_core import RandomCore
 from tailtwin.policies.random_node import RandomNode
 from tailtwin.policies.round_robin import RoundRobin
+from tailtwin.policies.scaler import Fleet, Scaler
 from tailtwin.policies.shortest_first import ShortestFirst
+from tailtwin.policies.tail_aware import TailAware
 from tailtwin.policies.two_choices import TwoChoices
 from tailtwin.policies.unlimited import Unlimited
 from tailtwin.policies.views import Call, NodeView, PoolView, View
+from tailtwin.policies.work_stealing import WorkStealing
 
-INTERFACES: dict[str, type[Policy]] = {"balancer": Balancer, "concurrency": Concurrency, "ordering": Ordering}
+INTERFACES: dict[str, type[Policy]] = {
+    "balancer": Balancer,
+    "concurrency": Concurrency,
+    "ordering": Ordering,
+    "placement": Placement,
+    "scaler": Scaler,
+}
 BUILT_IN: dict[str, dict[str, type[Policy]]] = {
     "balancer": {
         "random": RandomNode,
@@ -46,6 +62,28 @@ BUILT_IN: dict[str, dict[str, type[Policy]]] = {
         "deadline": Deadline,
         "codel": Codel,
     },
+    "placement": {
+        "random": RandomCore,
+        "earliest-idle": EarliestIdle,
+        "soft-partition": SoftPartition,
+        "hard-partition": HardPartition,
+        "work-stealing": WorkStealing,
+        "tail-aware": TailAware,
+    },
+    "scaler": {"kubernetes": Kubernetes, "nightcore": NightcoreScaler},
 }
 
-__all__ = ["Balancer", "Call", "Concurrency", "NodeView", "Ordering", "Policy", "PoolView", "View"]
+__all__ = [
+    "Balancer",
+    "Call",
+    "Concurrency",
+    "CoreView",
+    "Fleet",
+    "NodeView",
+    "Ordering",
+    "Placement",
+    "Policy",
+    "PoolView",
+    "Scaler",
+    "View",
+]

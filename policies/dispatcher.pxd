@@ -23,6 +23,7 @@ cdef class Dispatcher:
     cdef readonly Ordering ordering
     cdef uint64_t key
     cdef bint strict
+    cdef bint sheds  # an executor's does not: its calls have their queueing still ahead
     cdef unsigned listening  # the hooks that either policy listens to
     cdef readonly int64_t inputs  # how many it has been told
     cdef int64_t received  # attempts, which numbers them

@@ -63,7 +63,7 @@ class Dispatcher:
 
     def __init__(self, rules: Rules, concurrency: Concurrency, ordering: Ordering, key: int) -> None:
         self.rules = rules
-        self.key = key
+        self.key, self.sheds = key, not self.rules.group.runtime.has_executors
         self.calls = CallTable()
         self.pools = Pools(self.rules.group)
         self.timers = Timers(self.rules.lane_lengths_ns)
@@ -227,7 +227,7 @@ class Dispatcher:
     def _start(self, call: int) -> bool:
         """Start a call on an idle worker or, and then return false, shed it."""
         record = self.calls.records + call
-        if self.ordering.ask_shed(record, self.now_ns):
+        if self.sheds and self.ordering.ask_shed(record, self.now_ns):
             self._end(call, SHED)
             self.calls.give_back(call)
             return False

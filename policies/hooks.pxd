@@ -9,6 +9,11 @@ cdef enum Hook:
     LIMIT
     POOL_SIZE
     PICK
+    PLACE
+    STEAL
+    FUSE
+    LISTENERS
+    REPLICAS
 
 
 cdef inline unsigned bit(Hook hook) noexcept nogil:

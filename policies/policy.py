@@ -20,6 +20,7 @@ from cython.cimports.tailtwin.policies.hooks import (
     ON_START,
     ON_TIMER,
     PICK,
+    PLACE,
     Hook,
     bit,
 )
@@ -29,7 +30,11 @@ from cython.cimports.tailtwin.policies.views import Call, View
 from tailtwin.model.errors import PolicyError
 from tailtwin.model.usercode import own_traceback
 
-HOOKS = ("on_arrival", "on_start", "on_complete", "on_timer", "rank", "shed", "limit", "pool_size", "pick")
+HOOKS = (
+    *("on_arrival", "on_start", "on_complete", "on_timer"),
+    *("rank", "shed", "limit", "pool_size", "pick"),
+    *("place", "steal", "fuse", "listeners", "replicas"),
+)
 
 
 class Policy:
@@ -112,7 +117,7 @@ class Policy:
         method = self.overrides[hook]
         self.consultations += 1
         try:
-            if hook == PICK:
+            if hook in (PICK, PLACE):
                 return method(*subject, now_ns)
             return method(now_ns) if hook == ON_TIMER else method(subject, now_ns)
         except BaseException as error:
@@ -156,4 +161,7 @@ def _override_of(policy: Policy, name: str) -> Any:
     return None if not callable(method) or getattr(method, "__module__", "") in _INTERFACES else method
 
 
-_INTERFACES = {f"tailtwin.policies.{module}" for module in ("policy", "balancer", "concurrency", "ordering")}
+_INTERFACES = {
+    f"tailtwin.policies.{module}"
+    for module in ("policy", "balancer", "concurrency", "ordering", "placement", "scaler")
+}

@@ -11,6 +11,7 @@ from cython.cimports.tailtwin.model.draws import NEVER
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.policies.balancer import Balancer
 from cython.cimports.tailtwin.policies.hooks import ON_ARRIVAL, ON_COMPLETE, ON_START, Hook, bit
+from cython.cimports.tailtwin.policies.policy import Policy
 from cython.cimports.tailtwin.policies.records import (
     NONE,
     PENDING,
@@ -35,11 +36,27 @@ class Router:
         self.calls = CallTable()
         self.view = View(tuple(deployment.service_of), tuple(deployment.service_of.values()))
         self.balancer = balancer
+        self.cap, self.overheard = deployment.runtime.gateway_cap, 0
+        self.absent: set[int] = set()
+        self.listeners: dict[str, Policy] = {}
         self._find_candidates(deployment, self._add_nodes(deployment))
         self.balancer.attach(self.view, key, 0)
-        self.room = deployment.runtime.gateway_cap * len(self.view.nodes) or NEVER
+        self.room = self.cap * len(self.view.nodes) or NEVER
         self.first_held = self.last_held = NONE
         self.received = 0
+
+    def add_listener(self, group: str, scaler: Policy, key: int, now_ns: int) -> None:
+        """Let a group's scaler hear of the gateway's calls, in place of the one before."""
+        cython.cast(Policy, scaler).attach(self.view, key, now_ns)
+        self.listeners[group] = scaler
+        self.overheard |= cython.cast(Policy, scaler).listening
+
+    def set_serving(self, nodes: list[int], serving: bool) -> None:
+        """Only the nodes that serve get new calls, unless a function has none that does."""
+        before = max(1, len(self.view.nodes) - len(self.absent))
+        self.absent = self.absent - set(nodes) if serving else self.absent | set(nodes)
+        self.room += self.cap * (max(1, len(self.view.nodes) - len(self.absent)) - before)
+        self._list_serving()
 
     def arrive(self, origin: Origin, capped: bool, now_ns: int) -> int:
         """A call that a worker waits for must not be `capped`: its own caller may hold the last place."""
@@ -55,7 +72,7 @@ class Router:
         record.outcome = PENDING
         record.capped = capped
         self._tell(ON_ARRIVAL, call, now_ns)
-        if self.room or not capped:
+        if self.room > 0 or not capped:
             return self._route(call, now_ns)
         record.state = QUEUED
         record.later = NONE
@@ -74,7 +91,7 @@ class Router:
         self._tell(ON_COMPLETE, call, now_ns)
         self.calls.give_back(call)
         held = self.first_held
-        if held == NONE or not self.room:
+        if held == NONE or self.room <= 0:
             return NONE
         self.first_held = self.calls.records[held].later
         return self._route(held, now_ns)
@@ -94,29 +111,35 @@ class Router:
     def _tell(self, hook: Hook, call: int, now_ns: int) -> int:
         if self.balancer.listening & bit(hook):
             self.balancer.tell(hook, self.calls.records + call, now_ns)
+        return self._tell_listeners(hook, call, now_ns) if self.overheard & bit(hook) else 0
+
+    def _tell_listeners(self, hook: Hook, call: int, now_ns: int) -> int:
+        with cython.gil:
+            for listener in self.listeners.values():
+                cython.cast(Policy, listener).tell(hook, self.calls.records + call, now_ns)
         return 0
 
     def _add_nodes(self, deployment: Deployment) -> list[list[NodeView]]:
         """Returns their views, group by group."""
-        count = sum([group.runtime.nodes for group in deployment.groups])
+        count = sum([group.runtime.most_nodes for group in deployment.groups])
         self.nodes = cython.cast(cython.pointer[NodeLoad], self.arena.take(count * cython.sizeof(NodeLoad)))
         views: list[NodeView] = []
         by_group = []
         for group in deployment.groups:
-            for _ in range(group.runtime.nodes):
+            for _ in range(group.runtime.most_nodes):
                 view = NodeView()
                 view.arena, view.index, view.group = self.arena, len(views), group.name
                 view.record = self.nodes + view.index
                 view.record.index, view.record.cores = view.index, group.runtime.cores
                 views.append(view)
-            by_group.append(views[len(views) - group.runtime.nodes :])
+            by_group.append(views[len(views) - group.runtime.most_nodes :])
         self.view.nodes = tuple(views)
         return by_group
 
     def _find_candidates(self, deployment: Deployment, nodes_by_group: list[list[NodeView]]) -> int:
         size_bytes = len(self.view.services) * cython.sizeof(Candidates)
         self.candidates = cython.cast(cython.pointer[Candidates], self.arena.take(size_bytes))
-        nodes_of = self.balancer.nodes_of = []
+        self.hosts_of: list[tuple[NodeView, ...]] = []
         first_with: dict[tuple[int, ...], int] = {}  # Functions in the same groups share one list of nodes.
         for function in range(len(self.view.services)):
             service = self.view.services[function]
@@ -124,14 +147,23 @@ class Router:
             twin = cython.cast(cython.int, first_with.setdefault(groups, function))
             if twin != function:
                 self.candidates[function] = self.candidates[twin]
-                nodes_of.append(nodes_of[twin])
+                self.hosts_of.append(self.hosts_of[twin])
                 continue
-            views = tuple([view for index in groups for view in nodes_by_group[index]])
-            nodes_of.append(views)
-            candidates = self.candidates + function
-            candidates.count = len(views)
-            block = self.arena.take(candidates.count * cython.sizeof(cython.p_void))
-            candidates.nodes = cython.cast(NodeLoads, block)
-            for position in range(candidates.count):
-                candidates.nodes[position] = cython.cast(NodeView, views[position]).record
+            self.hosts_of.append(tuple([view for index in groups for view in nodes_by_group[index]]))
+            block = self.arena.take(len(self.hosts_of[function]) * cython.sizeof(cython.p_void))
+            self.candidates[function].nodes = cython.cast(NodeLoads, block)
+        return self._list_serving()
+
+    def _list_serving(self) -> int:
+        nodes_of = self.balancer.nodes_of = []
+        serving: dict[int, tuple[NodeView, ...]] = {}
+        for function in range(len(self.hosts_of)):
+            hosts, candidates = self.hosts_of[function], self.candidates + function
+            if id(hosts) not in serving:
+                views = tuple([view for view in hosts if view.index not in self.absent]) or hosts
+                serving[id(hosts)] = views
+                for position in range(len(views)):
+                    candidates.nodes[position] = cython.cast(NodeView, views[position]).record
+            nodes_of.append(serving[id(hosts)])
+            candidates.count = len(nodes_of[function])
         return 0

@@ -33,7 +33,8 @@ class Rules:
             rule.timeout_lane = self._lane(lanes, nanoseconds(function.timeout or 0) or guard_ns)
             rule.backoff_lane = self._lane(lanes, nanoseconds(function.backoff))
             rule += 1
-        self.grace_ns = nanoseconds(group.runtime.grace)
+        # No dispatcher may kill an executor, which has other cores' calls too.
+        self.grace_ns = 0 if group.runtime.has_executors else nanoseconds(group.runtime.grace)
         self.grace_lane = self._lane(lanes, self.grace_ns)
         self.lane_lengths_ns = list(lanes)
 

@@ -8,13 +8,13 @@ from cython.cimports.tailtwin.policies.records import COMPLETED, CallRecord
 
 from tailtwin.policies.parameters import within
 
-# The functions of a service form a ring through `peer`.
+# The functions that share a queue form a ring through `peer`.
 Estimate = cython.struct(mean_ns=cython.double, samples=int64_t, peer=cython.int)
 
 
 @cython.cclass
 class ShortestFirst(Ordering):
-    """Among the functions of a service, the one that has run shortest so far goes first.
+    """Among the functions that share a queue, the one that has run shortest so far goes first.
 
     The rank is the function's place among them, not its mean: a mean drifts, and would shuffle the calls
     of one function. `alpha` is the weight of each new sample.
@@ -36,7 +36,9 @@ class ShortestFirst(Ordering):
         )
         first_of: dict[str, int] = {}
         for function in range(count):
-            first: cython.int = first_of.setdefault(self.view.services[function], function)
+            first: cython.int = first_of.setdefault(
+                "" if self.view.executors else self.view.services[function], function
+            )
             self.estimates[function].peer = self.estimates[first].peer
             self.estimates[first].peer = function
         return 0

@@ -34,6 +34,7 @@ cdef class View:
     cdef readonly tuple services
     cdef readonly int cores
     cdef readonly tuple nodes
+    cdef readonly tuple executors
     cdef Arena arena
     cdef Pool* pool_records
     cdef tuple pool_names

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import cython
 from cython.cimports.tailtwin.model.draws import NEVER
 from cython.cimports.tailtwin.model.memory import Arena
@@ -129,7 +131,7 @@ class NodeView:
 
 
 class View:
-    """A policy's `self.view`: an engine's `cores` and `pools`, or the gateway's `nodes`."""
+    """A policy's `self.view`: an engine's `cores`, `pools` and `executors`, or the gateway's `nodes`."""
 
     arena: Arena
     pool_records: Pool
@@ -139,6 +141,7 @@ class View:
         self.services = services  # of each function
         self.cores = 0
         self.nodes: tuple[NodeView, ...] = ()
+        self.executors: tuple[Any, ...] = ()  # a `CoreView` of each, if the node has them
         self.pool_names: tuple[str, ...] = ()
         self._pool_views: tuple[PoolView, ...] = ()
 

@@ -107,6 +107,11 @@ def _closed_loop_rps(deployment: Deployment, clients: int) -> float:
     }
     scenario = deployment.scenario
     settings |= {f'groups."{name}".policies': neutral for name in scenario.groups}
+    for group in deployment.groups:
+        table = f'groups."{group.name}".' if scenario.groups else ""
+        settings[f"{table}runtime.max_nodes"] = group.runtime.nodes
+        if group.runtime.has_executors:
+            settings[f"{table}policies.placement"] = "work-stealing"  # It leaves no core idle.
     settings |= {
         f'functions."{name}".timeout': None
         for name, function in scenario.functions.items()

@@ -25,9 +25,11 @@ cdef class Cluster:
     cdef readonly Clients clients
     cdef readonly Router router
     cdef readonly list dispatchers
+    cdef readonly dict schedulers  # of the nodes that have executors, by number
 
     cdef int _open_world(self) except -1
     cdef int _add_node(self, Rules rules, Wiring* wiring) except -1
+    cdef int _add_executors(self, Rules rules, Wiring* wiring) except -1
     cdef int _add_gateway(self, str place) except -1
     cdef Domain* _new_machine(self, int number, list domain_sizes) except NULL
     cdef Thread* _new_threads(self, int count) except NULL

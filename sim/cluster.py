@@ -17,6 +17,7 @@ from cython.cimports.tailtwin.policies.router import Router
 from cython.cimports.tailtwin.policies.rules import Rules
 from cython.cimports.tailtwin.sim.clients import Clients
 from cython.cimports.tailtwin.sim.engine import watch_timers
+from cython.cimports.tailtwin.sim.executors import seat_executors
 from cython.cimports.tailtwin.sim.hardware import Domain, Tunables
 from cython.cimports.tailtwin.sim.kernel import Kernel
 from cython.cimports.tailtwin.sim.launcher import add_worker
@@ -42,6 +43,8 @@ from tailtwin.model.deployment import Deployment
 from tailtwin.model.distributions import times
 from tailtwin.model.handlers import Handlers
 from tailtwin.policies.choosing import new_policy
+from tailtwin.policies.core_table import CoreTable
+from tailtwin.policies.scheduler import Scheduler, new_scheduler
 from tailtwin.sim.environment import Environment
 
 
@@ -58,6 +61,7 @@ class Cluster:
         self.scripts = Scripts(handlers, env)
         self.clients = Clients()
         self.dispatchers: list[Dispatcher] = []
+        self.schedulers: dict[int, list[Scheduler]] = {}
         policy_key = root_key(deployment.scenario.seed, FOR_POLICIES)
         self.router = Router(deployment, new_policy("balancer", deployment.balancer), policy_key)
         cython.cast(Kernel, env.kernel).owners.append(self)
@@ -74,8 +78,11 @@ class Cluster:
                 Rules(deployment, group),
                 wire_group(self.world, deployment.platform, group.runtime, gateway),
             )
-            for _ in range(group.runtime.nodes):
-                self._add_node(rules, wiring)
+            for _ in range(group.runtime.most_nodes):
+                if group.runtime.has_executors:
+                    self._add_executors(rules, wiring)
+                else:
+                    self._add_node(rules, wiring)
         self._add_gateway(gateway)
         self.clients.open(self.world, self.plan, deployment.scenario)
 
@@ -162,6 +169,18 @@ class Cluster:
         node.tick.route, node.tick.to = wiring.tick, node.io_threads
         node.tick.alarm.callback, node.tick.alarm.target = deliver, node.tick
         return watch_timers(node)
+
+    def _add_executors(self, rules: Rules, wiring: Wiring) -> int:
+        number, runtime, seed = self.world.node_count, rules.group.runtime, self.deployment.scenario.seed
+        table = CoreTable(runtime, len(rules.function_names))
+        schedulers = [new_scheduler(rules, table, seed, number, core) for core in range(runtime.cores)]
+        self.schedulers[number] = schedulers
+        self.dispatchers.append(schedulers[0].dispatcher)
+        self.world.node_count += 1
+        node = self.world.nodes + number
+        node.domains, node.domain_count = self._new_machine(number, [1] * runtime.cores), runtime.cores
+        node.wiring, node.io_threads = wiring, self._new_threads(runtime.cores)
+        return seat_executors(node, schedulers)
 
     def _add_gateway(self, place: str) -> int:
         world, node = self.world, self.world.nodes

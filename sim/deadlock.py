@@ -51,7 +51,7 @@ def _waits(cluster: Cluster) -> defaultdict[Place, list[Place]]:
     waits: defaultdict[Place, list[Place]] = defaultdict(list)
     for node in range(cluster.world.node_count):
         dispatcher = cython.cast(Dispatcher, cluster.dispatchers[node])
-        for index in range(dispatcher.calls.capacity):
+        for index in range(0 if dispatcher.view.executors else dispatcher.calls.capacity):
             record = dispatcher.calls.records + index
             pool = ("pool", node, record.pool)
             if record.state in (RUNNING, ABANDONED) and not dispatcher.pools.records[record.pool].launching:

@@ -65,7 +65,7 @@ def on_internal_call(thread: Thread, task: Task) -> int:
         world.tally.internal_calls += call.request.measured
         return _receive(thread, call)
     call.origin.parent = NONE
-    embedded = bool(world.gateway_threads == node.io_threads)
+    embedded = bool(world.gateway_threads <= thread < world.gateway_threads + world.gateway_thread_count)
     return send(thread, task, node.wiring.relay, thread if embedded else next_gateway_thread(world))
 
 

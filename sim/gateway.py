@@ -48,7 +48,7 @@ def _forward(thread: Thread, index: int) -> int:
     call.gateway_record = index
     if node.wiring.server_threads:
         return send(thread, call.task, node.wiring.forward, server_for(node, call))
-    if node_of(thread) == node:
+    if world.gateway_threads == node.io_threads:
         return send(thread, call.task, node.wiring.forward, thread)
     node.next_connection = node.next_connection + 1 if node.next_connection + 1 < node.io_thread_count else 0
     return send(thread, call.task, node.wiring.forward, node.io_threads + node.next_connection)

@@ -60,8 +60,9 @@ def functions(cluster: Cluster) -> dict[str, FunctionResult]:
 
 def cpu_ns(cluster: Cluster) -> float:
     """The CPU time that the worker nodes have used so far."""
-    total_ns = 0.0
-    for node in range(cluster.world.node_count):
-        for domain in range(cluster.world.nodes[node].domain_count):
-            total_ns += busy_ns(cluster.world.nodes[node].domains + domain)
-    return total_ns
+    return sum([node_cpu_ns(cluster, node) for node in range(cluster.world.node_count)])
+
+
+def node_cpu_ns(cluster: Cluster, number: cython.int) -> float:
+    node = cluster.world.nodes + number
+    return sum([busy_ns(node.domains + domain) for domain in range(node.domain_count)])

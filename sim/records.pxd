@@ -58,6 +58,7 @@ cdef struct Job:
     int64_t attempt_id  # 0 unless it is recorded
     int64_t deadline_ns
     int record  # in its node's dispatcher
+    int place  # in its node's table, if an executor runs it
     int function
     int join  # that it is about to arrive at
     bint reported  # the engine has been sent its end
@@ -102,6 +103,7 @@ cdef struct Wiring:
     Route mailbox[1]  # between I/O threads
     Route timer[1]  # from a worker to itself
     Route tick[1]  # the dispatcher's own timer
+    Route turn[1]  # between executors: the table has something
     Waiting waiting
     int64_t spin_ns
     int64_t lock_ns  # how long each input holds the dispatcher's lock

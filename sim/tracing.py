@@ -115,7 +115,7 @@ def trace_report(job: Job, call: Call) -> int:
 def trace_verdict(thread: Thread, call: Call, outcome: Outcome, latency_ns: int, retried: bool) -> int:
     """The dispatcher has closed an attempt."""
     world, row = world_of(thread), _attempt(call)
-    row.node, row.outcome = node_of(thread) - world.nodes, outcome
+    row.node, row.outcome = node_of(thread).domains.machine.number, outcome
     row.received_ns, row.completed_ns = world.clock.now_ns - latency_ns, world.clock.now_ns
     cython.cast(Recorder, _tracer(world).recorder).add(ATTEMPTS, row)
     if row.dispatched_ns < 0:

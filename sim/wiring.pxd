@@ -7,4 +7,5 @@ cdef int wire_clients(World* world, object platform, object runtime) except -1
 cdef Wiring* wire_group(World* world, object platform, object runtime, str gateway) except NULL
 
 cdef int _wire_servers(World* world, Wiring* wiring, object platform, object runtime, object uplink) except -1
+cdef int _wire_executors(World* world, Wiring* wiring, object platform) except -1
 cdef int _fill(World* world, Route* route, Handler handler, object leg, int64_t handle_ns) except -1

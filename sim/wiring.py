@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cython
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.model.sampler import fill_sampler, is_zero
-from cython.cimports.tailtwin.sim import clients, engine, launcher, workers
+from cython.cimports.tailtwin.sim import clients, engine, executors, launcher, workers
 from cython.cimports.tailtwin.sim.gateway import on_answer, on_call
 from cython.cimports.tailtwin.sim.messages import BLOCK, POLL, SPIN_THEN_BLOCK, Handler, Route
 from cython.cimports.tailtwin.sim.records import Wiring, World
@@ -84,7 +84,23 @@ def wire_group(world: World, platform: Platform, runtime: Runtime, gateway: str)
     _fill(world, wiring.tick, engine.on_tick, Leg(Channel()), dispatch_ns)
     if runtime.server != "engine":
         _wire_servers(world, wiring, platform, runtime, uplink)
+    if runtime.has_executors:
+        _wire_executors(world, wiring, platform)
     return wiring
+
+
+def _wire_executors(world: World, wiring: Wiring, platform: Platform) -> int:
+    """Calls and replies go through the table, in shared memory. Only the word to look at it is a message."""
+    dispatch_ns, worker_ns = nanoseconds(platform.dispatch), nanoseconds(platform.worker)
+    within = Leg(Channel(per_kb=platform.ring.per_kb))
+    _fill(world, wiring.start, executors.on_start, within, 0)
+    _fill(world, wiring.finish, executors.on_finish, within, 0)
+    _fill(world, wiring.invoke, executors.on_call, within, dispatch_ns)
+    _fill(world, wiring.reply, executors.on_reply, within, worker_ns)
+    _fill(world, wiring.cancel, executors.on_cancel, within, worker_ns)
+    wiring.timer.handler, wiring.timer.early = executors.on_timer, False
+    wiring.tick.handler = executors.on_tick
+    return _fill(world, wiring.turn, executors.on_turn, Leg(platform.ring), 0)
 
 
 def _wire_servers(world: World, wiring: Wiring, platform: Platform, runtime: Runtime, uplink: Leg) -> int:

@@ -60,6 +60,7 @@ def scenarios(draw):
         "gateway_cap": st.sampled_from([0, 2]),
         "internal_calls": st.sampled_from(["local", "gateway"]),
     }
+    kinds = ["balancer", "concurrency", "ordering"]
     noisy = {
         "hyperthreads": True,
         "stalls_per_second": 100,
@@ -74,7 +75,7 @@ def scenarios(draw):
         "load": {"rate": draw(st.sampled_from([1000, 8000])), "mix": {"f0": 3, "f1": 1}},
         "runtime": draw(st.fixed_dictionaries({}, optional=runtime)),
         "platform": draw(st.sampled_from([{"preset": "ideal"}, {}, noisy])),
-        "policies": {kind: draw(st.sampled_from(list(names))) for kind, names in BUILT_IN.items()},
+        "policies": {kind: draw(st.sampled_from(list(BUILT_IN[kind]))) for kind in kinds},
     }
 
 
