@@ -27,6 +27,8 @@ def _pool(values: list[Any]) -> Any:
     first = values[0]
     if isinstance(first, dict):
         return {key: _pool([value[key] for value in values]) for key in first}
+    if isinstance(first, list):  # A run that was cut short has fewer windows.
+        return [_pool(list(alike)) for alike in zip(*values, strict=False)]
     if not isinstance(first, Record):
         return sum(values) if isinstance(first, int) else round(fmean(values), 6)
     record = type(first)(

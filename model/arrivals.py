@@ -19,7 +19,7 @@ from tailtwin.model.load import Load
 class Arrivals:
     def __init__(self, load: Load, seed: int) -> None:
         self.key = root_key(seed, FOR_ARRIVALS)
-        self.even = load.arrivals == "constant"
+        self.even = load.arrivals == "constant" or load.even
         self.is_recorded = load.arrivals == "recorded"
         self.recording = array("q", [*load.recorded_ns(), NEVER])
         address = cython.cast(cython.size_t, self.recording.buffer_info()[0])

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import Any
 
 from tailtwin.model.application import Workers, every_step
@@ -15,6 +15,8 @@ from tailtwin.model.scenario import Group, Scenario
 from tailtwin.model.units import nanoseconds
 
 MAX_THREADS = 5_000_000
+USUAL_WINDOWS = 50
+MAX_WINDOWS = 1000
 GATEWAY_KEYS = ("gateway", "gateway_threads", "gateway_cap", "server")
 
 
@@ -37,6 +39,7 @@ class Deployment:
         self.duration_ns = nanoseconds(scenario.duration)
         if self.duration_ns == 0:
             raise InputError("duration: must be above 0")
+        self.window_ns = self._window_ns()
         self.runtime = resolve_runtime(scenario.runtime)
         self.platform = resolve_platform(scenario.platform)
         self.service_of = {name: function.service or name for name, function in scenario.functions.items()}
@@ -58,6 +61,15 @@ class Deployment:
         """Nodes are numbered group by group."""
         ends = list(accumulate(group.runtime.nodes for group in self.groups))
         return self.groups[bisect_right(ends, node)]
+
+    def _window_ns(self) -> int:
+        if self.scenario.window is None:
+            round_ns = (digit * 10**power for power in count() for digit in (1, 2, 5))
+            return next(length_ns for length_ns in round_ns if length_ns * USUAL_WINDOWS >= self.duration_ns)
+        window_ns = nanoseconds(self.scenario.window)
+        if window_ns * MAX_WINDOWS < self.duration_ns:
+            raise InputError(f"window: a run may have at most {MAX_WINDOWS:,} windows; make it longer")
+        return window_ns
 
     def _check_functions(self) -> None:
         functions = self.scenario.functions

@@ -9,10 +9,11 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tailtwin.model.result import Latency, Result
-from tailtwin.model.units import US, format_ns
+from tailtwin.model.result import Latency, Period, Result
+from tailtwin.model.units import SECOND, US, format_ns
 
 MOST_FUNCTIONS = 20
+MOST_STEPS = 20
 UNWRAPPED_COLUMNS = 10_000
 
 
@@ -82,8 +83,23 @@ def result_view(result: Result) -> RenderableType:
         line(""),
         table([""], ["count", "mean", "p50", "p90", "p99", "p99.9", "max"], rows),
         *([line(f"{hidden:,} more functions are in --json.")] if hidden else []),
+        *([Group("", _steps_table(result.load_steps))] if 1 < len(result.load_steps) <= MOST_STEPS else []),
         *(line(f"\n{warning}", "yellow") for warning in _warnings(result)),
     )
+
+
+def _steps_table(steps: list[Period]) -> Table:
+    rows = [
+        [
+            format_ns(step.start_s * SECOND),
+            f"{step.offered_rps:,.0f}",
+            f"{step.throughput_rps:,.0f}",
+            *[time_text(step.latency_us[figure]) for figure in ("p50", "p99", "max")],
+            f"{step.busy_cores:.2f}",
+        ]
+        for step in steps
+    ]
+    return table(["step from"], ["offered/s", "served/s", "p50", "p99", "max", "busy cores"], rows)
 
 
 def _measurement_lines(result: Result) -> Iterator[str]:

@@ -55,6 +55,7 @@ class Load(Table):
     connections: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     pacing: Pacing = Pacing()
     steps: list[Stage] = []
+    even: bool = False  # the steps' arrivals are evenly spaced, and not Poisson
     times: list[Duration] = []
     file: str | None = None
     max_backlog: Annotated[int, Meta(ge=1, le=10_000_000)] | None = None
@@ -117,6 +118,7 @@ _READ_BY = {
     "connections": ["paced"],
     "clients": ["closed"],
     "steps": ["stepped"],
+    "even": ["stepped"],
     "times": ["recorded"],
     "file": ["recorded"],
 }

@@ -93,6 +93,41 @@ class Cpu(Record):
     us_per_request: float | None
 
 
+class Period(Record):
+    """A stretch of a run. Its latency is that of the requests that were due in it."""
+
+    start_s: float  # from the end of the warm-up
+    duration_s: float
+    offered_rps: float
+    throughput_rps: float
+    latency_us: Latency
+    in_flight: float  # requests, on average
+    busy_cores: float
+
+
+class OverTime(Record):
+    """A run's windows, as columns."""
+
+    start_s: list[float] = []
+    duration_s: list[float] = []
+    offered_rps: list[float] = []
+    throughput_rps: list[float] = []
+    in_flight: list[float] = []
+    busy_cores: list[float] = []
+    p50_us: list[float | None] = []
+    p99_us: list[float | None] = []
+    max_us: list[float | None] = []
+
+    @classmethod
+    def of(cls, periods: list[Period]) -> "OverTime":
+        def column(name: str) -> list[Any]:
+            if name.endswith("_us"):
+                return [period.latency_us[name.removesuffix("_us")] for period in periods]
+            return [period[name] for period in periods]
+
+        return cls(*map(column, cls.__struct_fields__))
+
+
 class Measurement(Record):
     """What only a run on the live engine has."""
 
@@ -117,6 +152,8 @@ class Result(Record, kw_only=True):
     deadlock: list[str] | None  # services that wait for each other's workers, the first repeated last
     errors: dict[str, str]  # the first traceback of each handler that raised
     measurement: Measurement | None = None
+    over_time: OverTime = msgspec.field(default_factory=OverTime)
+    load_steps: list[Period] = []  # of a stepped load
     seed: int
     scenario: dict[str, Any]
     version: str

@@ -34,6 +34,7 @@ class Scenario(Table, kw_only=True):
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 1
     duration: Duration = "10s"
     warmup: Duration = "1s"
+    window: Duration | None = None  # of the result's figures over time
     functions: dict[str, Function] = {}
     services: dict[str, Service] = {}
     requests: dict[str, RequestKind] = {}

@@ -5,6 +5,7 @@ from tailtwin.model.arrivals cimport Arrivals
 from tailtwin.model.memory cimport Arena, Recycler
 from tailtwin.model.plan cimport Plan
 from tailtwin.model.sampler cimport Sampler
+from tailtwin.model.series cimport Series
 from tailtwin.policies.tally cimport Tally
 from tailtwin.real.alarms cimport Alarms
 from tailtwin.real.links cimport Link
@@ -47,6 +48,7 @@ cdef class Clients:
     cdef public bint stopped
     cdef readonly Tally tally  # by kind of request
     cdef readonly Tally lateness
+    cdef readonly Series series
     cdef int64_t* samples  # pairs of `arrived` and `backlog`
     cdef int sample_count
     cdef readonly int64_t arrived

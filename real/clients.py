@@ -23,6 +23,7 @@ from cython.cimports.tailtwin.model.draws import (
 from cython.cimports.tailtwin.model.memory import Arena, Recycler, acquire, open_recycler, recycle
 from cython.cimports.tailtwin.model.plan import Plan
 from cython.cimports.tailtwin.model.sampler import Sampler, draw, fill_sampler
+from cython.cimports.tailtwin.model.series import Series
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED
 from cython.cimports.tailtwin.policies.tally import Tally
 from cython.cimports.tailtwin.real.alarms import Alarms, add_alarm, next_due_ns, take_alarm
@@ -75,6 +76,7 @@ class Clients:
         self.sample_gap_ns = deployment.duration_ns // CHECKPOINTS
         self.next_sample_ns = self.measure_from_ns + self.sample_gap_ns
         self.tally, self.lateness = Tally(self.plan.kind_names), Tally(("",))
+        self.series = Series(deployment)
         self.arrived = self.offered = self.refused = self.backlog = self.completed_in_time = 0
         self.sample_count = self.next_link = 0
         block = self.arena.take(2 * MOST_SAMPLES * cython.sizeof(int64_t))
@@ -149,6 +151,7 @@ class Clients:
         request.number, request.due_ns = number, due_ns
         request.kind = draw(self.plan.mix, derive(key, FOR_KIND))
         self.arrived += 1
+        self.series.note_due(due_ns)
         self.backlog += 1
         self.offered += measured
         if measured:
@@ -190,8 +193,10 @@ class Clients:
 
     def _end(self, request: Request, now_ns: int) -> int:
         outcome = COMPLETED if not request.failed else SHED if request.was_shed else FAILED
+        latency_ns = max(0, now_ns - request.due_ns)
         if request.due_ns >= self.measure_from_ns:
-            self.tally.count(request.kind, outcome, max(0, now_ns - request.due_ns))
+            self.tally.count(request.kind, outcome, latency_ns)
+        self.series.note_answer(request.due_ns, now_ns, latency_ns, outcome == COMPLETED)
         self.completed_in_time += outcome == COMPLETED and self.measure_from_ns <= now_ns < self.end_ns
         self.backlog -= 1
         if self.closed_loop:

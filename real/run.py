@@ -76,8 +76,14 @@ class Run:
         clients, deployment = self._clients, self._deployment
         self._wait_until(clients.measure_from_ns - LEAD_NS // 4)
         cpu_before_ns, from_ns = self._cpu_ns(), self._now_ns()
-        self._wait_until(clients.end_ns)
-        busy_cores = (self._cpu_ns() - cpu_before_ns) / (self._now_ns() - from_ns)
+        clients.series.sample_cpu(from_ns, cpu_before_ns)
+        sampled_ns = from_ns
+        for edge_ns in clients.series.edges_ns:
+            if edge_ns - sampled_ns >= GLANCE_NS or edge_ns == clients.end_ns:
+                self._wait_until(edge_ns)
+                cpu_ns, sampled_ns = self._cpu_ns(), self._now_ns()
+                clients.series.sample_cpu(sampled_ns, cpu_ns)
+        busy_cores = (cpu_ns - cpu_before_ns) / (sampled_ns - from_ns)
 
         saturated = bool(clients.refused) or self._backlog_grows()
         measured_ns = max(1, min(self._now_ns(), clients.end_ns) - clients.measure_from_ns)
@@ -136,6 +142,8 @@ class Run:
             deadlock=None,
             errors=status.errors,
             measurement=Measurement(clients.lateness.latency(), self._scale, status.lost_workers),
+            over_time=clients.series.over_time(clients.measure_from_ns + measured_ns),
+            load_steps=clients.series.load_steps(clients.measure_from_ns + measured_ns),
             seed=scenario.seed,
             scenario=scenario_as_written(scenario),
             version=version(),

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 from tailtwin.model.arrivals cimport Arrivals
 from tailtwin.model.plan cimport Plan
 from tailtwin.model.sampler cimport Sampler
+from tailtwin.model.series cimport Series
 from tailtwin.policies.records cimport Outcome
 from tailtwin.sim.connections cimport Connections
 from tailtwin.sim.messages cimport Task, Thread
@@ -17,6 +18,7 @@ cdef class Clients:
     cdef Plan plan
     cdef Arrivals arrivals
     cdef Connections connections  # None unless the load is paced
+    cdef public Series series
     cdef uint64_t key
     cdef Alarm alarm[1]
     cdef int64_t closed_loop  # its clients; 0 for an open load

@@ -19,6 +19,7 @@ from cython.cimports.tailtwin.model.draws import (
 from cython.cimports.tailtwin.model.memory import Arena, acquire, recycle
 from cython.cimports.tailtwin.model.plan import Plan
 from cython.cimports.tailtwin.model.sampler import Sampler, draw, fill_sampler
+from cython.cimports.tailtwin.model.series import Series
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED, Outcome
 from cython.cimports.tailtwin.sim.clock import call_at, set_alarm
 from cython.cimports.tailtwin.sim.connections import Connections
@@ -53,6 +54,7 @@ class Clients:
     think: Sampler
     on_refusals: Callable[[], None]
     max_backlog: int
+    series: Series
 
     def open(self, world: World, plan: Plan, scenario: Scenario) -> int:
         self.world, self.plan = world, plan
@@ -93,6 +95,7 @@ class Clients:
         request.joins = cython.NULL
         request.references = 1
         self.arrived += 1
+        self.series.note_due(request.due_ns)
         world.backlog += 1
         world.tally.offered += request.measured
         world.tally.open += request.measured
@@ -106,6 +109,7 @@ class Clients:
         latency_ns = world.clock.now_ns - request.due_ns
         outcome = COMPLETED if not request.failed else SHED if request.was_shed else FAILED
         self.completed += outcome == COMPLETED
+        self.series.note_answer(request.due_ns, world.clock.now_ns, latency_ns, outcome == COMPLETED)
         if request.measured:
             world.tally.outcomes[outcome] += 1
             if outcome == COMPLETED:

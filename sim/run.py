@@ -12,6 +12,7 @@ from tailtwin.model.load import bursts
 from tailtwin.model.recorder import Recorder
 from tailtwin.model.result import Cpu, Result, version
 from tailtwin.model.saturation import CHECKPOINTS, Sample, backlog_grows, backlog_limit, patience_ns
+from tailtwin.model.series import Series
 from tailtwin.model.units import MAX_RATE_RPS, SECOND, US
 from tailtwin.policies.choosing import scenario_as_written
 from tailtwin.sim import readings
@@ -49,6 +50,7 @@ class Run:
         self._handlers = Handlers(deployment.scenario)
         self._cluster = Cluster(deployment, env, self._handlers, recorder)
         self._clients = self._cluster.clients
+        self._series = self._clients.series = Series(deployment)
         self._clients.measure_from_ns = deployment.warmup_ns
         self._clients.end_ns = deployment.warmup_ns + deployment.duration_ns
         self._clients.max_backlog = backlog_limit(deployment)
@@ -107,8 +109,10 @@ class Run:
             self._progress(env.now / clients.end_ns)
             if self._full.triggered:  # No steady state lies ahead, so there is none to warm up to.
                 clients.measure_from_ns, clients.end_ns = env.now, env.now + deployment.duration_ns
+                self._series.begin_at(env.now)
                 break
 
+        env.process(self._sample_cpu())
         cpu_before_ns, completed_before = readings.cpu_ns(self._cluster), clients.completed
         for checkpoint_ns in _checkpoints(env.now, deployment.duration_ns, CHECKPOINTS):
             yield env.timeout(checkpoint_ns - env.now) | self._overwhelmed
@@ -121,6 +125,8 @@ class Run:
             readings.cpu_ns(self._cluster) - cpu_before_ns,
             clients.completed - completed_before,
         )
+
+        self._series.sample_cpu(env.now, cpu_before_ns + cpu_ns)
 
         saturated = bool(clients.refused) or backlog_grows(
             deployment, self._samples, self._rate_changed_at, self._rate_rps
@@ -153,10 +159,18 @@ class Run:
             capacity_rps=self._capacity_rps,
             deadlock=deadlock,
             errors=self._handlers.errors,
+            over_time=self._series.over_time(self._clients.end_ns),
+            load_steps=self._series.load_steps(self._clients.end_ns),
             seed=self.scenario.seed,
             scenario=scenario_as_written(self.scenario),
             version=version(),
         )
+
+    def _sample_cpu(self) -> Process:
+        for edge_ns in self._series.edges_ns[:-1]:
+            if edge_ns > self.env.now:
+                yield self.env.timeout(edge_ns - self.env.now)
+            self._series.sample_cpu(edge_ns, readings.cpu_ns(self._cluster))
 
     def _on_refusals(self) -> None:
         if not self._full.triggered:

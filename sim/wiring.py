@@ -7,7 +7,8 @@ from typing import NamedTuple
 import cython
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.model.sampler import fill_sampler, is_zero
-from cython.cimports.tailtwin.sim import clients, engine, executors, launcher, workers
+from cython.cimports.tailtwin.sim import engine, executors, launcher, workers
+from cython.cimports.tailtwin.sim.clients import on_response
 from cython.cimports.tailtwin.sim.gateway import on_answer, on_call
 from cython.cimports.tailtwin.sim.messages import BLOCK, POLL, SPIN_THEN_BLOCK, Handler, Route
 from cython.cimports.tailtwin.sim.records import Wiring, World
@@ -43,7 +44,7 @@ def _gateway_ns(platform: Platform, runtime: Runtime) -> int:
 def wire_clients(world: World, platform: Platform, runtime: Runtime) -> int:
     network, gateway_ns = _socket(platform, remote=True), _gateway_ns(platform, runtime)
     _fill(world, world.submit, on_call, network, gateway_ns)
-    _fill(world, world.respond, clients.on_response, network, 0)
+    _fill(world, world.respond, on_response, network, 0)
     return 0
 
 

@@ -172,3 +172,20 @@ def test_a_fresh_dispatcher_that_is_told_the_same_decides_the_same(preset):
     assert transcript.replay(server.deployment).decisions == transcript.decisions
     kinds = {order[0] for orders in transcript.decisions for order in orders}
     assert kinds >= {"start", "answer", "retry", "launch", "cancel"}
+
+
+def test_both_worlds_put_the_same_requests_in_each_step_and_window():
+    steps = [{"rate": 200, "duration": "200ms"}, {"rate": 2000, "duration": "100ms"}]
+    scenario = {
+        "functions": {"f": {"steps": [{"work": "20us"}]}},
+        "load": {"arrivals": "stepped", "steps": steps},
+        "runtime": {"cores": 1},
+        "warmup": "50ms",
+        "duration": "300ms",
+    }
+    simulated, measured = tailtwin.simulate(scenario), tailtwin.measure(scenario)
+    assert measured.over_time.offered_rps == simulated.over_time.offered_rps
+    assert [step.offered_rps for step in measured.load_steps] == [
+        step.offered_rps for step in simulated.load_steps
+    ]
+    assert all(step.latency_us.p50 >= 20 and step.busy_cores > 0 for step in measured.load_steps)
