@@ -11,7 +11,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FOLDERS = ["model", "policies", "sim", "real", "traces", "explore", "validation"]
+FOLDERS = ["model", "policies", "logbook", "sim", "real", "traces", "explore", "validation"]
 PACKAGES = {"tailtwin": "api"} | {f"tailtwin.{folder}": folder for folder in FOLDERS}
 TREE = Path("build/tree")
 CHECKED = os.environ.get("TAILTWIN_CHECKED") == "1"

@@ -5,6 +5,9 @@ from tailtwin.policies.balancer import Balancer
 from tailtwin.policies.codel import Codel
 from tailtwin.policies.concurrency import Concurrency
 from tailtwin.policies.core_views import CoreView
+from tailtwin.policies.cut import Cut
+from tailtwin.policies.cut_adaptive import CutAdaptive
+from tailtwin.policies.cut_timers import CutTimers
 from tailtwin.policies.deadline import Deadline
 from tailtwin.policies.earliest_idle import EarliestIdle
 from tailtwin.policies.fifo import Fifo
@@ -35,6 +38,7 @@ from tailtwin.policies.work_stealing import WorkStealing
 INTERFACES: dict[str, type[Policy]] = {
     "balancer": Balancer,
     "concurrency": Concurrency,
+    "cut": Cut,
     "ordering": Ordering,
     "placement": Placement,
     "scaler": Scaler,
@@ -46,6 +50,7 @@ BUILT_IN: dict[str, dict[str, type[Policy]]] = {
         "least-loaded": LeastLoaded,
         "two-choices": TwoChoices,
     },
+    "cut": {"adaptive": CutAdaptive, "timers": CutTimers},
     "concurrency": {
         "unlimited": Unlimited,
         "fixed": Fixed,
@@ -78,6 +83,7 @@ __all__ = [
     "Call",
     "Concurrency",
     "CoreView",
+    "Cut",
     "Fleet",
     "NodeView",
     "Ordering",

@@ -1,0 +1,117 @@
+"""The LogBook engine: what a function node's workers talk to."""
+
+from tailtwin.logbook.appending import Appender, Reply
+from tailtwin.logbook.cache import Cache
+from tailtwin.logbook.following import Follower
+from tailtwin.logbook.host import Host
+from tailtwin.logbook.index import Index
+from tailtwin.logbook.messages import (
+    Append,
+    AskCut,
+    Cut,
+    Described,
+    Entry,
+    Fetched,
+    Floors,
+    FloorsKept,
+    Locate,
+    Located,
+    Read,
+    Request,
+    Trouble,
+)
+from tailtwin.logbook.reading import ENTRY, Reader, stored_form
+from tailtwin.logbook.role import Role
+from tailtwin.logbook.terms import FAMILY_MARK, Member, Term, named
+
+
+class Engine(Role):
+    def __init__(self, host: Host, me: Member, index: Index, cache: Cache, timeout_ns: int) -> None:
+        super().__init__(host, me)
+        self.index, self.cache = index, cache
+        self._appender = Appender(host, me, timeout_ns, self._on_ordered)
+        self._follower = Follower(host, me, self.terms, index, self._on_indexed)
+        self._reader = Reader(host, me, self.terms, self._follower, index, cache, timeout_ns)
+        self._cuts_known: list[int] = []
+        self._floors_kept: dict[str, int] = {}  # by storage node: the version that it has on disk
+        self._changed: dict[str, None] = {}  # the libraries' books
+        index.clear()
+        self.handlers = {
+            Cut: self._on_cut,
+            Trouble: self._on_trouble,
+            Described: self._follower.on_described,
+            FloorsKept: self._on_floors_kept,
+            Locate: self._reader.on_locate,
+            Located: self._reader.on_located,
+            Fetched: self._reader.on_fetched,
+        }
+
+    def serve(self, request: Request, reply: Reply) -> None:
+        if isinstance(request, Append):
+            self._appender.append(Entry(request.book, request.tags, request.data, request.trim_before), reply)
+        elif isinstance(request, Read):
+            self._reader.read(request, reply)
+        else:
+            self.cache.put(request.seqnum, request.name, request.aux)
+            reply(None)
+
+    def tends(self, book: str) -> bool:
+        """Whether this is the engine that collects a book's garbage."""
+        term = self.terms[-1]
+        return term.logs[term.log_of_book(book)].indexes[:1] == (self.me.name,)
+
+    def take_changed_books(self) -> list[str]:
+        """The libraries' books that this engine tends, and that have changed since it was last asked."""
+        books = list(filter(self.tends, self._changed))
+        for book in books:
+            del self._changed[book]
+        return books
+
+    def on_term(self, term: Term) -> None:
+        answers = [self._appender.on_cut(ending) for ending in term.endings]
+        super().on_term(term)
+        self._cuts_known = [0] * len(term.logs)
+        self._appender.on_term(term)
+        self._follower.on_term()
+        self._reader.on_term()
+        for answer in filter(None, answers):
+            answer()
+
+    def repair(self) -> None:
+        self._appender.repair()
+        self._follower.repair()
+        self._reader.repair()
+        for log, known in enumerate(self._cuts_known):
+            self.host.send(self.terms[-1].logs[log].sequencers[0], AskCut(len(self.terms), log, known))
+        floors = self._follower.floors
+        for name in named(self.members, "storage"):
+            if (kept := self._floors_kept.get(name, 0)) < floors.version:
+                self.host.send(name, Floors(0, floors.since(kept), floors.version))
+
+    def _on_cut(self, sender: str, cut: Cut) -> None:
+        if cut.term == len(self.terms) and cut.number > self._cuts_known[cut.log]:
+            self._cuts_known[cut.log] = cut.number
+            answer = self._appender.on_cut(cut)
+            self._follower.on_cut(cut)
+            if answer:
+                answer()
+
+    def _on_ordered(self, first: int, entries: list[Entry]) -> None:
+        for seqnum, entry in enumerate(entries, first):
+            self.cache.put(seqnum, ENTRY, stored_form(entry))
+        self._follower.on_own(self._appender.shard or 0, first, entries)
+
+    def _on_indexed(self, books: dict[str, None]) -> None:
+        for book in books:
+            if FAMILY_MARK in book:
+                self._changed[book] = None
+        self._reader.on_indexed(books)
+
+    def _on_trouble(self, sender: str, trouble: Trouble) -> None:
+        if trouble.term == len(self.terms):
+            self._appender.on_trouble(sender, trouble.reason)
+
+    def _on_floors_kept(self, sender: str, kept: FloorsKept) -> None:
+        self._floors_kept[sender] = max(
+            self._floors_kept.get(sender, 0), min(kept.version, self._follower.floors.version)
+        )

@@ -1,0 +1,100 @@
+"""What one call of a function has of the log: `ctx.log`, `ctx.flow`, `ctx.store` and `ctx.queue`."""
+
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from inspect import isawaitable
+from typing import Any
+
+from tailtwin.logbook.arguments import as_data
+from tailtwin.logbook.book import LogBook
+from tailtwin.logbook.errors import Aborted
+from tailtwin.logbook.flow import Flow
+from tailtwin.logbook.port import Port
+from tailtwin.logbook.queues import Queue
+from tailtwin.logbook.shelf import Cursor
+from tailtwin.logbook.store import Store
+from tailtwin.logbook.workflow import Done, Ended, Heritage, Workflow
+
+
+class Invocation:
+    """`call` calls a function with a heritage. `identity` is the same for each attempt at this call."""
+
+    def __init__(
+        self,
+        port: Port,
+        function: str,
+        payload: bytes,
+        heritage: Heritage,
+        call: Callable[[str, bytes, Heritage], Awaitable[bytes]],
+        identity: str,
+    ) -> None:
+        self._log = LogBook(port, heritage.book, Cursor(heritage.position))
+        self._function, self._payload, self._heritage = function, payload, heritage
+        self._call, self._identity = call, identity
+        self._flow: Flow | None = None
+        self._unlogged_use: str | None = None
+
+    @property
+    def log(self) -> LogBook:
+        return self._log
+
+    @log.setter
+    def log(self, book: LogBook) -> None:
+        if not isinstance(book, LogBook):
+            raise TypeError(f"ctx.log is a LogBook, such as ctx.log.open(name), not {type(book).__name__}")
+        if book.name != self._log.name:
+            if self._flow and self._flow.workflow:
+                raise RuntimeError("a workflow stays in the LogBook that it started in")
+            self._log, self._flow = book, None
+            vars(self).pop("store", None)
+
+    @property
+    def flow(self) -> Flow:
+        if self._flow is None:
+            self._flow = Flow(
+                self._log.shelf, self._function, self._payload, self._heritage, self._call, self._identity
+            )
+        if self._unlogged_use and not self._flow.workflow:
+            raise RuntimeError(f"a workflow must await ctx.flow.start() before it uses {self._unlogged_use}")
+        return self._flow
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self._log.shelf, self._workflow_for)
+
+    def queue(self, name: str, shards: int | None = None) -> Queue:
+        return Queue(self._log.shelf, name, shards, self._workflow_for)
+
+    def bequest(self) -> Heritage:
+        """For a callee, and also for the caller once this call has ended."""
+        return Heritage(self._log.name, self._log.shelf.cursor.position)
+
+    def learn(self, bequest: Heritage) -> None:
+        """See from now on whatever a callee saw."""
+        cursor = self._log.open(bequest.book).shelf.cursor
+        cursor.position = max(cursor.position, bequest.position)
+
+    async def run(self, handler: Callable[[Any, bytes], Any], ctx: Any) -> Any:
+        """Run a handler and, if it is or becomes a workflow, log its end."""
+        proposal = Done("completed")
+        try:
+            if self._heritage.workflow:
+                await self.flow.start()
+            output = handler(ctx, self._payload)
+            output = await output if isawaitable(output) else output
+            if not (self._flow and self._flow.workflow):
+                return output
+            proposal.output = b"" if output is None else as_data(output, "a handler's output")
+        except Aborted:
+            if not (self._flow and self._flow.workflow):
+                raise
+            proposal = Done("aborted")
+        except Ended:
+            pass
+        return await self.flow.finish(proposal)
+
+    def _workflow_for(self, user: str) -> Workflow | None:
+        if self._flow and self._flow.workflow:
+            return self._flow.current(user)
+        self._unlogged_use = user
+        return None
