@@ -17,6 +17,7 @@ class Blueprint:
     logs: bool = False  # handlers' tracebacks and workers' deaths, to standard error
     transcribe: bool = False
     joins_fd: int = -1
+    marks: str | None = None  # the path of their memory, if the run is recorded
     epoch_ns: int = field(default_factory=time.monotonic_ns)
     cpus: list[list[int]] = field(init=False)  # by node
 

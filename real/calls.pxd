@@ -8,6 +8,7 @@ from tailtwin.model.memory cimport Recycler, acquire, enlarged, recycle
 from tailtwin.policies.records cimport NONE, RUNNING, SHED, Origin, Outcome
 from tailtwin.policies.table cimport CallTable
 from tailtwin.real.hub cimport Peer
+from tailtwin.real.marks cimport ENDED, HEARD, Marker, MarkKind
 from tailtwin.real.messages cimport DETACHED, WAS_SHED, Header, Message, make_answer
 
 
@@ -20,6 +21,11 @@ cdef inline void _count_held(Peer caller, int64_t size_bytes) noexcept nogil:
     caller.role.hub.held_bytes += size_bytes
 
 
+cdef inline void mark_call(Call* call, MarkKind kind) noexcept nogil:
+    if (<Peer>call.caller).role.hub.marker:
+        (<Marker>(<Peer>call.caller).role.hub.marker).mark(kind, call.message.header)
+
+
 cdef inline Call* keep_call(Recycler* calls, Peer caller, Message* message) except NULL nogil:
     cdef Call* call = <Call*>acquire(calls)
     cdef size_t size_bytes = message.header.size_bytes
@@ -28,6 +34,7 @@ cdef inline Call* keep_call(Recycler* calls, Peer caller, Message* message) exce
         call.message.payload = <char*>memcpy(enlarged(NULL, size_bytes), message.payload, size_bytes)
     caller.references += 1
     _count_held(caller, size_bytes)
+    mark_call(call, HEARD)
     return call
 
 
@@ -37,6 +44,8 @@ cdef inline int end_call(Recycler* calls, Call* call, Outcome outcome, Message* 
     cdef void* caller = call.caller
     cdef Header* header = call.message.header
     make_answer(&answer, header.tag, outcome, header.flags & WAS_SHED | (WAS_SHED if outcome == SHED else 0))
+    answer.header.key = header.key
+    mark_call(call, ENDED)
     if result:
         answer.header.size_bytes, answer.payload = result.header.size_bytes, result.payload
         answer.header.flags |= result.header.flags & WAS_SHED

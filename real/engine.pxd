@@ -23,6 +23,7 @@ cdef class Engine(Role):
     cdef CallTable relayed  # the calls that have gone to the gateway
     cdef void** workers  # peers, by the dispatcher's numbers
     cdef int worker_capacity
+    cdef int node
     cdef int function_count
     cdef bint local_calls
     cdef int max_queue

@@ -49,6 +49,7 @@ from cython.cimports.tailtwin.real.calls import (
     tagged,
 )
 from cython.cimports.tailtwin.real.hub import Hub, Peer, Role
+from cython.cimports.tailtwin.real.marks import DECIDED, DISPATCHED, RETRIED, Marker
 from cython.cimports.tailtwin.real.messages import (
     ANSWER_MESSAGE,
     AWAITED,
@@ -83,7 +84,7 @@ class Engine(Role):
     ) -> None:
         """`listener` has `on_launch`, `on_ready` and `on_traceback`. An I/O thread may call them."""
         self.hub, self.listener, self.max_queue = hub, listener, max_queue
-        self.hub.engine = self
+        self.hub.engine, self.node = self, node
         self.dispatcher = live_dispatcher(deployment, node)
         self.dispatcher.concurrency.contained = self.dispatcher.ordering.contained = True
         self.wake_ns = self.dispatcher.wake_ns
@@ -256,6 +257,10 @@ class Engine(Role):
         job.header.deadline_ns = record.deadline_ns
         if record.attempt:
             job.header.key = derive(derive(job.header.key, FOR_ATTEMPTS), record.attempt)
+        if self.hub.marker:
+            mark = cython.cast(Marker, self.hub.marker).mark(DISPATCHED, tagged(order.tag).message.header)
+            mark.related, mark.subject = derive(job.header.key, job.header.request), order.thread
+            mark.since_ns = record.received_ns
         cython.cast(Peer, self.workers[order.thread]).expects = True
         return cython.cast(Peer, self.workers[order.thread]).post(cython.address(job))
 
@@ -263,6 +268,11 @@ class Engine(Role):
         call = tagged(order.tag)
         if call.message.header.flags & MEASURED:
             self.tally.count(call.message.header.function, order.outcome, order.latency_ns)
+        if self.hub.marker:
+            verdict = RETRIED if order.kind == RETRY else DECIDED
+            mark = cython.cast(Marker, self.hub.marker).mark(verdict, call.message.header)
+            mark.subject, mark.place, mark.outcome = call.message.header.function, self.node, order.outcome
+            mark.since_ns = self.hub.now_ns - order.latency_ns
         if order.kind == RETRY:
             return 0
         self.calls_in_flight -= 1

@@ -31,6 +31,8 @@ class Front:
         deployment = blueprint.deployment
         runtime = deployment.groups[0].runtime if blueprint.is_embedded else deployment.runtime
         self.hub = Hub(blueprint.front_threads, runtime.waiting, runtime.spin, blueprint.epoch_ns)
+        if blueprint.marks:
+            self.hub.record(blueprint.marks)
         self.gateway = Gateway(self.hub, deployment, blueprint.max_backlog)
         self.nodes: list[Node | RemoteNode] = []
         self.node_lost = asyncio.Event()

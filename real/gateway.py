@@ -21,11 +21,13 @@ from cython.cimports.tailtwin.real.calls import (
     fill_origin,
     is_running_on,
     keep_call,
+    mark_call,
     refuse,
     tagged,
 )
 from cython.cimports.tailtwin.real.gateway import Connections
 from cython.cimports.tailtwin.real.hub import Hub, Peer, Role
+from cython.cimports.tailtwin.real.marks import FORWARDED
 from cython.cimports.tailtwin.real.messages import ANSWER_MESSAGE, AWAITED, CALL_MESSAGE, MEASURED, Message
 
 from tailtwin.model.deployment import Deployment
@@ -130,6 +132,7 @@ class Gateway(Role):
                 ):
                     break
             if not cython.cast(Peer, node.peers[node.next]).closed:
+                mark_call(tagged(record.origin.tag), FORWARDED)
                 onward = tagged(record.origin.tag).message[0]
                 onward.header.tag = index
                 onward.header.flags &= MEASURED

@@ -62,6 +62,8 @@ cdef class LiveScript(Script):
         cdef Ask ask
         if self.running is not None or not self.job:
             return
+        if self.worker.marker is not None:
+            self.worker.marker.begin_run(self.job.call)
         while (ask := self.next_ask()) is not None:
             if ask.kind != ASK_EVENT:
                 self._issue(ask)
@@ -71,6 +73,8 @@ cdef class LiveScript(Script):
                 ask.subject.add_done_callback(partial(self._wake, ask))
         if self.finished:
             self.worker.end(self)
+        if self.worker.marker is not None:
+            self.worker.marker.end_run()
 
     def _wake(self, Ask ask, future=None):
         self.settle(ask, None, None)  # The future itself gives its outcome when it is resumed.

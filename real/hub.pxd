@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 from tailtwin.real.buffer cimport Buffer
 from tailtwin.real.links cimport Link
 from tailtwin.real.linux cimport pthread_mutex_t
+from tailtwin.real.marks cimport Marker
 from tailtwin.real.messages cimport Message
 from tailtwin.real.poller cimport Poller
 
@@ -58,6 +59,7 @@ cdef class Peer:
 cdef class IoThread:
     cdef Hub hub
     cdef Poller poller
+    cdef Marker marker  # None unless the run is recorded
     cdef Link doorbell[1]
     cdef void* first_with_mail  # under the lock, as is the next
     cdef bint is_roused
@@ -75,6 +77,8 @@ cdef class Hub:
     cdef Role gateway
     cdef Peer local  # one of the twins that join those two
     cdef void* holder  # the thread that has the lock; NULL for any but an I/O thread
+    cdef void* marker  # that thread's; NULL unless the run is recorded
+    cdef Marker own_marker  # for any but an I/O thread
     cdef readonly int64_t epoch_ns
     cdef readonly int64_t now_ns  # when the lock was taken
     cdef readonly int64_t held_bytes  # the payloads of calls under way

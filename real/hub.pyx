@@ -20,6 +20,7 @@ from tailtwin.real.linux cimport (
     pthread_mutex_lock,
     pthread_mutex_unlock,
 )
+from tailtwin.real.marks cimport Marker
 from tailtwin.real.messages cimport Message
 from tailtwin.real.poller cimport Poller
 
@@ -120,7 +121,10 @@ cdef class IoThread:
         """Serve for as long as the process lives."""
         with nogil:
             while True:
-                self.poller.wait(self._turn())
+                if self.marker is None:
+                    self.poller.wait(self._turn())
+                else:
+                    self.marker.wait(self.poller, self._turn())
 
     cdef int64_t _turn(self) except -1 nogil:
         """Read, decide, write. Returns when to take another turn at the latest."""
@@ -201,6 +205,13 @@ cdef class Hub:
         if self.engine is not None and self.engine.wake_ns < first.poller.timer_ns:
             eventfd_write(first.doorbell.write_fd, 1)
 
+    def record(self, str path):
+        """Have its roles mark each call's way, in the marks at `path`. Its threads have not started."""
+        cdef IoThread thread
+        self.own_marker = Marker(path, self.epoch_ns)
+        for thread in self.threads:
+            thread.marker = Marker(path, self.epoch_ns)
+
     def local_peers(self):
         """The engine's peer for a gateway in this process, and the gateway's for the engine."""
         cdef Peer one = Peer(), other = Peer()
@@ -212,6 +223,8 @@ cdef class Hub:
     cdef void lock(self, void* holder) noexcept nogil:
         pthread_mutex_lock(self.mutex)
         self.holder, self.now_ns = holder, monotonic_ns() - self.epoch_ns
+        if self.own_marker is not None:
+            self.marker = <void*>(<IoThread>holder).marker if holder else <void*>self.own_marker
 
     cdef int64_t settle(self) except -1 nogil:
         """Fire what is due, and let the two roles finish their talk. Returns when the next timer is due."""

@@ -93,10 +93,11 @@ class Launcher:
                 os.set_inheritable(fd, False)
             seed, epoch_ns = self._blueprint.deployment.scenario.seed, self._blueprint.epoch_ns
             arguments: Any = (self._plan, self._joins, self._group.runtime, seed, epoch_ns, end)
-            if service in self._with_handlers:
-                HandlerWorker(self._handlers, *arguments).run()
-            else:
-                Worker(*arguments).run()
+            has_handlers = service in self._with_handlers
+            worker = HandlerWorker(self._handlers, *arguments) if has_handlers else Worker(*arguments)
+            if self._blueprint.marks:
+                worker.record(self._blueprint.marks)
+            worker.run()
         except Exception:
             traceback.print_exc()
         finally:

@@ -98,6 +98,8 @@ def _run_node(parent: Parent, blueprint: Blueprint, index: int, ends: list[End],
     async def run() -> None:
         runtime = blueprint.deployment.group_of(index).runtime
         hub = Hub(runtime.io_threads, runtime.waiting, runtime.spin, blueprint.epoch_ns)
+        if blueprint.marks:
+            hub.record(blueprint.marks)
         node = Node(hub, blueprint, index)
         with hub:
             for end in ends:

@@ -6,6 +6,7 @@ from tailtwin.model.program cimport Action, Walk
 from tailtwin.real.alarms cimport Alarms
 from tailtwin.real.joins cimport Joins
 from tailtwin.real.links cimport Link
+from tailtwin.real.marks cimport Marker
 from tailtwin.real.messages cimport Header, Message
 from tailtwin.real.poller cimport Poller
 
@@ -24,6 +25,8 @@ cdef struct Job:
 cdef struct Note:
     Job* job
     void* waiter
+    int64_t from_ns  # of a wait
+    int64_t amount_ns
 
 
 ctypedef Job** Jobs
@@ -32,6 +35,7 @@ ctypedef Job** Jobs
 cdef class Worker:
     cdef Plan plan
     cdef Poller poller
+    cdef Marker marker  # None unless the run is recorded
     cdef Joins joins
     cdef Arena arena
     cdef Link link[1]
@@ -57,6 +61,7 @@ cdef class Worker:
     cdef int resume_script(self, Job* job, void* waiter, Message* answer) except -1 nogil
     cdef int cancel_script(self, Job* job) except -1 nogil
 
+    cdef inline int _put_down(self) except -1 nogil
     cdef int _hear(self, Message* message) except -1 nogil
     cdef int _begin(self, Message* message) except -1 nogil
     cdef int _resume(self, uint64_t tag, Message* answer) except -1 nogil

@@ -23,6 +23,7 @@ from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED
 from cython.cimports.tailtwin.real.alarms import Alarms, add_alarm, next_due_ns, take_alarm
 from cython.cimports.tailtwin.real.joins import Joins
 from cython.cimports.tailtwin.real.links import Link, next_message, open_link, put_message, receive
+from cython.cimports.tailtwin.real.marks import ANSWERED, STARTED, WOKEN, Marker
 from cython.cimports.tailtwin.real.messages import (
     ANSWER_MESSAGE,
     CALL_MESSAGE,
@@ -51,6 +52,7 @@ class Worker:
     notes: Recycler
     strands: Recycler
     unreported: Jobs
+    marker: Marker | None
 
     def __init__(
         self, plan: Plan, joins: Joins, runtime: Runtime, seed: int, epoch_ns: int, end: End
@@ -70,6 +72,9 @@ class Worker:
         ready.header.kind = READY_MESSAGE
         put_message(self.link, self.link.output, cython.address(ready))
 
+    def record(self, path: str) -> None:
+        self.marker = Marker(path, self.poller.epoch_ns)
+
     def run(self) -> None:
         with cython.nogil:
             self.serve(NEVER)
@@ -81,7 +86,11 @@ class Worker:
             if self.link.broken or self.link.ended:
                 with cython.gil:
                     raise SystemExit
-            self.poller.wait(0 if self.interrupted else min(until_ns, next_due_ns(self.alarms)))
+            wake_ns = 0 if self.interrupted else min(until_ns, next_due_ns(self.alarms))
+            if self.marker is None:
+                self.poller.wait(wake_ns)
+            else:
+                self.marker.wait(self.poller, wake_ns)
             for index in range(self.poller.ready_count):
                 self.interrupted |= self.poller.ready[index] != self.link
                 self.poller.ready[index].is_ready = False
@@ -94,21 +103,27 @@ class Worker:
         message = cython.declare(Message)
         while next_due_ns(self.alarms) <= self.poller.now_ns:
             self._resume(take_alarm(self.alarms), cython.NULL)
-            self.poller.send(self.link)
+            self._put_down()
         if self.poller.ready_count:
             receive(self.link)
         while next_message(self.link, cython.address(message)):
             self._hear(cython.address(message))
-            self.poller.send(self.link)
+            self._put_down()
         return 0
 
     def work(self, amount_ns: int) -> int:
         self.poller.send(self.link)
-        burn(amount_ns)
+        if self.marker is None:
+            burn(amount_ns)
+        else:
+            self.marker.work(amount_ns)
         return 0
 
     def wait(self, job: Job, waiter: object, amount_ns: int) -> int:
-        return add_alarm(self.alarms, self.poller.clock_ns() + amount_ns, self._note(job, waiter))
+        tag = self._note(job, waiter)
+        note = cython.cast(cython.pointer[Note], cython.cast(cython.size_t, tag))
+        note.from_ns, note.amount_ns = self.poller.clock_ns(), amount_ns
+        return add_alarm(self.alarms, note.from_ns + amount_ns, tag)
 
     def call(self, job: Job, action: Action, payload: bytes, size_bytes: int) -> int:
         """With no payload, the callee's `input_size` stands."""
@@ -122,6 +137,8 @@ class Worker:
         else:
             size_bytes = draw(self.plan.functions[action.subject].input_bytes, derive(action.key, FOR_INPUT))
         call.header.size_bytes = min(size_bytes, cython.cast(cython.size_t, MAX_PAYLOAD_BYTES))
+        if self.marker is not None:
+            self.marker.sent(call.header, job.call)
         return put_message(self.link, self.link.output, cython.address(call))
 
     def finish(self, job: Job, failed: bool, payload: bytes, size_bytes: int) -> int:
@@ -140,6 +157,8 @@ class Worker:
             answer.header.outcome = FAILED
         answer.header.size_bytes = min(size_bytes, cython.cast(cython.size_t, MAX_PAYLOAD_BYTES))
         job.reported, self.unreported[cython.cast(cython.uint, job.call.tag)] = True, cython.NULL
+        if self.marker is not None:
+            self.marker.finish(job.call)
         return put_message(self.link, self.link.output, cython.address(answer))
 
     def release(self, job: Job) -> None:
@@ -155,6 +174,11 @@ class Worker:
 
     def cancel_script(self, job: Job) -> int:
         return 0
+
+    def _put_down(self) -> int:
+        if self.marker is not None:
+            self.marker.end_run()
+        return self.poller.send(self.link)
 
     def _hear(self, message: Message) -> int:
         if message.header.kind == CALL_MESSAGE:
@@ -174,6 +198,8 @@ class Worker:
         self.unreported[index] = job
         job.call[0], job.references = message.header[0], 1
         job.reported = job.was_shed = False
+        if self.marker is not None:
+            self.marker.resume(job.call, STARTED, job.call.key)
         ops = self.plan.functions[job.call.function].ops
         if not ops:
             return self.begin_script(job, message)
@@ -184,6 +210,11 @@ class Worker:
         """A call has its answer or, with none, a wait is over."""
         note = cython.cast(cython.pointer[Note], cython.cast(cython.size_t, tag))
         job, waiter = note.job, note.waiter
+        if self.marker is not None and answer:
+            self.marker.resume(job.call, ANSWERED, answer.header.key)
+        elif self.marker is not None:
+            mark = self.marker.resume(job.call, WOKEN, job.call.key)
+            mark.since_ns, mark.subject = note.from_ns, note.amount_ns
         recycle(self.notes, note)
         if answer and answer.header.flags & WAS_SHED:
             job.was_shed = True

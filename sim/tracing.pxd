@@ -33,5 +33,7 @@ cdef Tracer* _tracer(World* world) noexcept nogil
 cdef Trail* _trail(Task* task) noexcept nogil
 cdef AttemptRow* _attempt(Call* call) noexcept nogil
 cdef int _open_attempt(Thread* thread, Call* call) except -1 nogil
-cdef int _open_leg(Thread* thread, Task* task, Request* request, int64_t attempt, LegKind kind) except -1 nogil
+cdef int _open_leg(
+    Thread* thread, Task* task, Request* request, int64_t attempt, LegKind kind
+) except -1 nogil
 cdef void _leave_queue(Trail* trail, int64_t received_ns) noexcept nogil
