@@ -21,8 +21,12 @@ _HOMES = {
     "tailtwin.real.control": ["status"],
     "tailtwin.real.serving": ["Server", "serve"],
     "tailtwin.sim.simulation": ["Simulation", "simulate"],
-    "tailtwin.traces.importing": ["import_traces"],
+    "tailtwin.traces.export": ["export_otlp"],
+    "tailtwin.traces.generator": ["generate"],
+    "tailtwin.traces.graphs": ["call_graph", "save_graph"],
+    "tailtwin.validation.importing": ["import_traces"],
     "tailtwin.validation.measuring": ["measure"],
+    "tailtwin.validation.replaying": ["replay"],
     "tailtwin.validation.reproducing": ["reproduce"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
@@ -36,8 +40,12 @@ if TYPE_CHECKING:
     from tailtwin.real.serving import serve as serve
     from tailtwin.sim.simulation import Simulation as Simulation
     from tailtwin.sim.simulation import simulate as simulate
-    from tailtwin.traces.importing import import_traces as import_traces
+    from tailtwin.traces.export import export_otlp as export_otlp
+    from tailtwin.traces.generator import generate as generate
+    from tailtwin.traces.graphs import call_graph as call_graph
+    from tailtwin.validation.importing import import_traces as import_traces
     from tailtwin.validation.measuring import measure as measure
+    from tailtwin.validation.replaying import replay as replay
     from tailtwin.validation.reproducing import reproduce as reproduce
 
 

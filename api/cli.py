@@ -17,6 +17,7 @@ from tailtwin.terminal import (
     show,
     vary_option,
 )
+from tailtwin.trace_commands import generate, graph, import_traces, replay
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -28,6 +29,10 @@ def main() -> None:
     """
 
 
+main.add_command(import_traces)
+main.add_command(replay)
+main.add_command(graph)
+main.add_command(generate)
 main.add_command(measure)
 main.add_command(serve)
 main.add_command(status)
@@ -66,12 +71,3 @@ def compare(
     with prints_to_stderr(), progress_bar("Comparing") as progress:
         comparison = tailtwin.compare(scenario, vary, settings, progress=progress, **options)
     show(comparison, as_json, output)
-
-
-@main.command("import")
-@click.argument("traces", nargs=-1, required=True)
-@click.option("-o", "--output", metavar="FILE", help="The scenario to write.")
-@json_option
-def import_traces(traces: tuple[str, ...], output: str | None, as_json: bool) -> None:
-    """Fit a scenario to Jaeger traces: files, plain or gzipped, or folders."""
-    show(tailtwin.import_traces(traces, output), as_json)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -13,6 +13,7 @@ from tailtwin.model.schema import Counts, Duration, Probability, Sizes, Table, T
 
 MAX_WORKERS = 10_000_000
 STEP_KINDS = ("work", "wait", "call", "parallel", "choice", "repeat", "join")
+ASSUMED = "assumed"  # as a CPU share: 1, for want of better, and results say so
 
 WorkerCount = Annotated[int, Meta(ge=1, le=MAX_WORKERS)]
 
@@ -98,11 +99,14 @@ _BELONGS_TO = {
 
 
 class Function(Table):
+    """It has steps or a handler, unless the scenario's tape has its calls."""
+
     steps: list[Step] | None = None
     handler: Any = None  # "file.py:name", "module:name" or, from Python, the function itself
     service: str | None = None
     workers: WorkerCount | Workers | None = None
     scale: Annotated[float, Meta(ge=0, le=1e9)] = 1
+    cpu_share: Probability | Literal["assumed"] = 1  # of its work; the rest is a wait
     input_size: Sizes = "0B"
     output_size: Sizes = "0B"
     timeout: Duration | None = None
@@ -111,10 +115,16 @@ class Function(Table):
     error_rate: Probability = 0
 
     def __post_init__(self) -> None:
-        if (self.steps is None) == (self.handler is None):
+        if self.steps is not None and self.handler is not None:
             raise InputError("a function has either steps or a handler")
+        if self.handler is not None and self.work_share != 1:
+            raise InputError("cpu_share belongs to steps, not to a handler")
         if not (self.handler is None or isinstance(self.handler, str) or callable(self.handler)):
             raise InputError('a handler is written as "file.py:name" or "module:name"')
+
+    @property
+    def work_share(self) -> float:
+        return 1 if isinstance(self.cpu_share, str) else self.cpu_share
 
 
 class Service(Table):

@@ -11,7 +11,9 @@ cdef class Arrivals:
     cdef bint is_recorded
     cdef object load
     cdef object pacing  # owns `paced_gaps`
-    cdef double* paced_gaps
+    cdef double* paced_gaps  # they come round and round, from paced connections or from a tape
+    cdef int64_t turns  # how many they are
+    cdef int64_t first_turn
     cdef int64_t connections  # 0 unless the load is paced
     cdef double gap_ns  # the mean at today's rate; 0 while the rate is 0
     cdef double due_ns  # kept unrounded, so that rounding does not add up

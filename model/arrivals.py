@@ -7,25 +7,34 @@ stretches the same arrivals, and takes effect at once.
 from __future__ import annotations
 
 from array import array
+from typing import Any
 
 import cython
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.tailtwin.model.draws import FOR_ARRIVALS, NEVER, derive, root_key
 from cython.cimports.tailtwin.model.sampler import standard_exponential
 
-from tailtwin.model.load import Load
+from tailtwin.model.load import TAPED_ARRIVALS, Load
 
 
 class Arrivals:
-    def __init__(self, load: Load, seed: int) -> None:
+    def __init__(self, load: Load, seed: int, tape: Any = None) -> None:
         self.key = root_key(seed, FOR_ARRIVALS)
         self.even = load.arrivals == "constant" or load.even
-        self.is_recorded = load.arrivals == "recorded"
-        self.recording = array("q", [*load.recorded_ns(), NEVER])
+        self.is_recorded = load.arrivals == "recorded" or load.is_one_replay
+        recorded_ns = (
+            tape.arrivals_ns(load.speed or 1).tobytes() if load.is_one_replay else load.recorded_ns()
+        )
+        self.recording = array("q", recorded_ns)
+        self.recording.append(NEVER)
         address = cython.cast(cython.size_t, self.recording.buffer_info()[0])
         self.recorded_ns = cython.cast(cython.pointer[int64_t], address)
         self.load, self.connections = load, load.connections or 0
-        self.pacing = array("d", [1]) * self.connections
+        follows_tape = load.arrivals in TAPED_ARRIVALS and not load.is_one_replay
+        self.pacing = array("d", tape.gaps().tobytes() if follows_tape else [1] * self.connections)
+        self.turns = len(self.pacing)
+        # Each seed comes in on the traced arrivals at a place of its own.
+        self.first_turn = self.key % self.turns if load.arrivals == "traced" else 0
         address = cython.cast(cython.size_t, self.pacing.buffer_info()[0])
         self.paced_gaps = cython.cast(cython.p_double, address)
         self.gap_ns = self.due_ns = self.gaps_owed = 0.0
@@ -38,8 +47,9 @@ class Arrivals:
         self.number += 1
         if self.is_recorded:
             self.next_ns = self.recorded_ns[self.number]
-        elif self.connections:
-            self._place(self.due_ns, self.paced_gaps[self.number % self.connections] if self.number else 0)
+        elif self.turns:
+            turn = (self.first_turn + self.number) % self.turns
+            self._place(self.due_ns, self.paced_gaps[turn] if self.number else 0)
         elif self.even:
             self._place(self.due_ns, 1 if self.number else 0)
         else:

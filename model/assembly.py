@@ -1,13 +1,13 @@
 """Flattens a function's steps into the instructions that `program.pxd` describes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import count
 
 from tailtwin.model.application import Step
 from tailtwin.model.distributions import Distribution, constant, counts, cumulative_shares, times
 
-Code = IntEnum("Code", "WORK WAIT CALL AWAIT BRANCH JOIN CHANCE JUMP END", start=0)
+Code = IntEnum("Code", "WORK WAIT CALL AWAIT BRANCH JOIN CHANCE JUMP END PICK PLAY", start=0)
 _ONCE = constant(1)
 
 
@@ -20,9 +20,14 @@ class Instruction:
     count: int = 0
     chance: float = 1
     amount: Distribution = _ONCE
+    share: float = 1  # of the amount
     detach: bool = False
     gateway: bool = False
     together: bool = False
+
+
+# Of a function whose calls are on a tape. PLAY takes their steps one by one, and says where to go on.
+TAPE_PROGRAM = [Instruction(code) for code in (Code.PICK, Code.AWAIT, Code.PLAY, Code.AWAIT, Code.END)]
 
 
 class Assembler:
@@ -32,6 +37,7 @@ class Assembler:
         self._function_index = function_index
         self.join_index: dict[str, int] = {}
         self._salts = count()
+        self.cpu_share = 1.0  # of the function at hand
 
     def program(self, steps: list[Step]) -> list[Instruction]:
         outer, self._salts = self._salts, count()
@@ -57,7 +63,10 @@ class Assembler:
 
     def _unconditional(self, step: Step, salt: int) -> list[Instruction]:
         if step.work is not None:
-            return [Instruction(Code.WORK, salt, amount=times(step.work))]
+            work = Instruction(Code.WORK, salt, amount=times(step.work), share=self.cpu_share)
+            if self.cpu_share == 1:
+                return [work]
+            return [work, replace(work, code=Code.WAIT, share=1 - self.cpu_share), Instruction(Code.AWAIT)]
         if step.wait is not None:
             return [Instruction(Code.WAIT, salt, amount=times(step.wait))]
         if step.call is not None:

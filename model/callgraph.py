@@ -1,6 +1,7 @@
 """The call graph: whether recursion ends, and what one request asks of each function on average."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import networkx as nx
 
@@ -8,9 +9,14 @@ from tailtwin.model.application import Function, Step
 from tailtwin.model.distributions import counts, times
 from tailtwin.model.errors import InputError
 
+if TYPE_CHECKING:
+    from tailtwin.model.tape import RecordedFunction
+
 MAX_CALLS_PER_REQUEST = 1_000_000
 MAX_STEPS_PER_REQUEST = 10_000_000
-MAX_CYCLE_FUNCTIONS = 2_000
+MAX_CYCLE_FUNCTIONS = 2_000  # unless their recursion dies out within `_MOST_GENERATIONS`
+_FEW_FUNCTIONS = 100
+_MOST_GENERATIONS = 20_000
 
 
 def _rounds(step: Step) -> list[float]:
@@ -42,18 +48,26 @@ class CallGraph:
     `digraph` has `calls` on each edge: how many one call of the caller makes.
     """
 
-    def __init__(self, functions: dict[str, Function], mix: list[tuple[list[str], float]]) -> None:
+    def __init__(
+        self,
+        functions: dict[str, Function],
+        mix: list[tuple[list[str], float]],
+        taped: "dict[str, RecordedFunction]",
+    ) -> None:
         self._functions = functions
         self.digraph = nx.DiGraph()
         self.digraph.add_nodes_from(functions)
         self.work_ns: dict[str, float] = {}  # of one call, its callees left out
         steps_of: dict[str, float] = {}
         for name, function in functions.items():
-            taken = list(_taken(function.steps or []))
+            taken = list(_taken([] if name in taped else function.steps or []))
             work_ns = sum(often * times(step.work).mean for step, often in taken if step.work is not None)
             steps_of[name] = sum(often for _, often in taken)
-            self.work_ns[name] = function.scale * work_ns
             callees: dict[str, float] = {}
+            if name in taped:
+                work_ns = taped[name].own_ns
+                callees = {callee: calls for callee, (calls, _) in taped[name].calls.items()}
+            self.work_ns[name] = function.scale * function.work_share * work_ns
             for step, often in taken:
                 if step.call is not None and often:
                     callees[step.call] = callees.get(step.call, 0) + often
@@ -82,7 +96,13 @@ class CallGraph:
         self.holding_ns = dict.fromkeys(functions, 0.0)  # a lower bound on how long a call keeps its worker
         for members in reversed(cycles):
             for name in members:
-                own_ns = self._latency_ns(functions[name].steps or [], functions[name].scale)
+                if name in taped:
+                    path = [
+                        calls * self.holding_ns[callee] for callee, (_, calls) in taped[name].calls.items()
+                    ]
+                    own_ns = functions[name].scale * taped[name].path_ns + sum(path)
+                else:
+                    own_ns = self._latency_ns(functions[name].steps or [], functions[name].scale)
                 self.holding_ns[name] = max(own_ns, self.work_ns[name])
         self.latency_ns = sum(share * max(self.holding_ns[name] for name in calls) for calls, share in mix)
 
@@ -98,6 +118,8 @@ class CallGraph:
     def _settle_recursion(self, members: list[str]) -> None:
         import numpy as np  # Most applications have no recursion, and start sooner without it.
 
+        if len(members) > _FEW_FUNCTIONS and self._follow_generations(members):
+            return
         if len(members) > MAX_CYCLE_FUNCTIONS:
             raise InputError(f"functions: over {MAX_CYCLE_FUNCTIONS:,} of them call each other in a cycle")
         calls = nx.to_numpy_array(self.digraph, members, weight="calls")
@@ -110,6 +132,22 @@ class CallGraph:
             )
         visits = np.linalg.solve(np.eye(len(members)) - calls.T, [self.visits[name] for name in members])
         self.visits.update(zip(members, visits.tolist(), strict=True))
+
+    def _follow_generations(self, members: list[str]) -> bool:
+        """Add up each generation of calls, if they die out. Production graphs have cycles of thousands."""
+        import numpy as np
+
+        calls = nx.to_scipy_sparse_array(self.digraph, members, weight="calls").T
+        # The second column starts everywhere, and so also finds a recursion that no request reaches.
+        visits = generation = np.array([[self.visits[name], 1] for name in members])
+        for _ in range(_MOST_GENERATIONS):
+            visits = visits + (generation := calls @ generation)
+            if not 1e-12 < generation.max() < 1e100:
+                break
+        if generation.max() > 1e-12:
+            return False
+        self.visits.update(zip(members, visits[:, 0].tolist(), strict=True))
+        return True
 
     def _latency_ns(self, steps: list[Step], scale: float) -> float:
         total_ns = 0.0

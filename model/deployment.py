@@ -1,18 +1,24 @@
 """A scenario made whole: presets filled in, names checked, and every function given a pool and nodes."""
 
 from bisect import bisect_right
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate, count
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tailtwin.model.application import Workers, every_step
 from tailtwin.model.callgraph import CallGraph
 from tailtwin.model.distributions import cumulative_shares
 from tailtwin.model.errors import InputError, inside, unknown
+from tailtwin.model.load import TAPED_ARRIVALS
 from tailtwin.model.platform import resolve_platform
 from tailtwin.model.runtime import MAX_NODES, PRESET_POLICIES, Runtime, resolve_runtime
 from tailtwin.model.scenario import Group, Scenario
 from tailtwin.model.units import nanoseconds
+
+if TYPE_CHECKING:
+    from tailtwin.model.tape import Tape
 
 MAX_THREADS = 5_000_000
 USUAL_WINDOWS = 50
@@ -43,6 +49,8 @@ class Deployment:
         self.runtime = resolve_runtime(scenario.runtime)
         self.platform = resolve_platform(scenario.platform)
         self.service_of = {name: function.service or name for name, function in scenario.functions.items()}
+        # The functions that run their recorded calls.
+        self.taped = {} if self.tape is None else self.tape.functions_used_by(scenario.functions)
         self._check_functions()
         bounds = self._pool_bounds()
         self.groups = [self._group(*named, bounds) for named in (scenario.groups or {"": Group()}).items()]
@@ -50,8 +58,18 @@ class Deployment:
         self.balancer = self._policy("balancer", Group(), self.runtime)
         self.mix = self._mix()
         self.graph = CallGraph(
-            scenario.functions, [(self.calls_of(kind), share) for kind, share in self.mix.items()]
+            scenario.functions, [(self.calls_of(kind), share) for kind, share in self.mix.items()], self.taped
         )
+
+    @property
+    def tape(self) -> "Tape | None":
+        """It is not kept here, so that it is not sent along to other processes."""
+        if self.scenario.tape is None:
+            return None
+        from tailtwin.model.tape import read_tape  # Other scenarios start sooner without numpy.
+
+        with inside(f"tape: {self.scenario.tape}"):
+            return read_tape(Path(self.scenario.tape))
 
     def calls_of(self, kind: str) -> list[str]:
         """The external calls that make up a kind of request."""
@@ -76,6 +94,13 @@ class Deployment:
         join_counts: dict[str, int | None] = {}
         for name, function in functions.items():
             with inside(f"functions.{name}"):
+                if name in self.taped:
+                    for callee in self.taped[name].calls:
+                        if callee not in functions:
+                            raise InputError(f"its recorded calls need the function {callee!r}")
+                elif function.steps is None and function.handler is None:
+                    hint = f"; {unknown('recorded function', name, self.tape.functions)}" if self.tape else ""
+                    raise InputError(f"a function has either steps or a handler{hint}")
                 if function.timeout is not None and nanoseconds(function.timeout) == 0:
                     raise InputError("timeout must be above 0; leave it out for none")
                 for step in every_step(function.steps):
@@ -153,7 +178,11 @@ class Deployment:
     def _mix(self) -> dict[str, float]:
         """Each kind of request that arrives, with its share."""
         scenario = self.scenario
-        weights = scenario.load.mix
+        weights: Mapping[str, float] = scenario.load.mix
+        if scenario.load.arrivals in TAPED_ARRIVALS:
+            if self.tape is None:
+                raise InputError(f'load.arrivals: "{scenario.load.arrivals}" needs the tape of an import')
+            weights = self.tape.mix if scenario.load.arrivals == "replayed" else weights
         with inside("load.mix"):
             if not weights:
                 steps = [

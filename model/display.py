@@ -84,6 +84,7 @@ def result_view(result: Result) -> RenderableType:
         table([""], ["count", "mean", "p50", "p90", "p99", "p99.9", "max"], rows),
         *([line(f"{hidden:,} more functions are in --json.")] if hidden else []),
         *([Group("", _steps_table(result.load_steps))] if 1 < len(result.load_steps) <= MOST_STEPS else []),
+        *(line(f"Assumed: {assumption}") for assumption in result.assumptions),
         *(line(f"\n{warning}", "yellow") for warning in _warnings(result)),
     )
 
@@ -110,6 +111,11 @@ def _measurement_lines(result: Result) -> Iterator[str]:
             yield f"Scaled to this host: cores and load are {measurement.scaled_by:.3g} of the scenario's."
         if measurement.lost_workers:
             yield f"{measurement.lost_workers:,} worker processes died."
+
+
+def latency_table(latencies: dict[str, Latency]) -> Table:
+    rows = [[name, *map(time_text, latency.to_dict().values())] for name, latency in latencies.items()]
+    return table(["latency"], ["mean", "p50", "p90", "p99", "p99.9", "max"], rows)
 
 
 def _latency_row(name: str, count: int, latency: Latency) -> list[str]:

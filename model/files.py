@@ -3,8 +3,10 @@
 import os
 import tomllib
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from tailtwin.model.errors import InputError
 
@@ -35,6 +37,13 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
     """Write all of `content` or, on any failure, leave the file as it was."""
+    with writing_whole(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only if the block ends well."""
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -42,7 +51,7 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
             raise InputError(f"{path}: cannot be written: it is not a regular file")
         with draft.open("xb") as file:
             try:
-                file.write(content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
                 draft.replace(target)

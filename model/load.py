@@ -13,6 +13,7 @@ from tailtwin.model.errors import InputError
 from tailtwin.model.schema import Duration, Rate, Table, Times, Weight
 
 DEFAULT_RATE = "50%"
+TAPED_ARRIVALS = ("traced", "replayed")  # the tape's gaps with drawn requests, and with its own
 
 
 class Burst(Table, frozen=True):  # type: ignore[misc]
@@ -46,7 +47,9 @@ class Pacing(Table, frozen=True):  # type: ignore[misc]
 
 
 class Load(Table):
-    arrivals: Literal["poisson", "constant", "bursty", "closed", "stepped", "recorded", "paced"] = "poisson"
+    arrivals: Literal[
+        "poisson", "constant", "bursty", "closed", "stepped", "recorded", "paced", "traced", "replayed"
+    ] = "poisson"
     rate: Rate | None = None
     mix: dict[str, Weight] = {}
     burst: Burst = Burst()
@@ -58,6 +61,7 @@ class Load(Table):
     even: bool = False  # the steps' arrivals are evenly spaced, and not Poisson
     times: list[Duration] = []
     file: str | None = None
+    speed: Annotated[float, Meta(ge=1e-9, le=1e12)] | None = None
     max_backlog: Annotated[int, Meta(ge=1, le=10_000_000)] | None = None
 
     def __post_init__(self) -> None:
@@ -73,6 +77,8 @@ class Load(Table):
             raise InputError('a stepped load needs steps, such as [{ rate = 1000, duration = "2s" }]')
         if self.arrivals == "recorded" and bool(self.times) == bool(self.file):
             raise InputError("recorded arrivals need either times or a file")
+        if self.speed is not None and self.rate is not None:
+            raise InputError("a replay takes a speed or a rate, not both")
         for key, readers in _READ_BY.items():
             if getattr(self, key) and self.arrivals not in readers:
                 raise InputError(
@@ -82,9 +88,14 @@ class Load(Table):
     @property
     def rates(self) -> list[units.Rate]:
         """Every rate that the load is given: one, one for each step, or none."""
-        if self.arrivals in _READ_BY["rate"]:
+        if self.arrivals in _READ_BY["rate"] and not self.is_one_replay:
             return [units.rate(DEFAULT_RATE if self.rate is None else self.rate)]
         return [units.rate(stage.rate) for stage in self.steps]
+
+    @property
+    def is_one_replay(self) -> bool:
+        """With a rate, the tape's requests come in a loop instead."""
+        return self.arrivals == "replayed" and self.rate is None
 
     @property
     def single_rate_rps(self) -> float | None:
@@ -114,7 +125,8 @@ class Load(Table):
 
 
 _READ_BY = {
-    "rate": ["poisson", "constant", "bursty", "paced"],
+    "rate": ["poisson", "constant", "bursty", "paced", *TAPED_ARRIVALS],
+    "speed": ["replayed"],
     "connections": ["paced"],
     "clients": ["closed"],
     "steps": ["stepped"],

@@ -3,6 +3,7 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
+from tailtwin.model.bodies cimport OwnBodies
 from tailtwin.model.sampler cimport Sampler
 
 
@@ -16,6 +17,8 @@ cdef enum Code:
     OP_CHANCE  # go on with the probability `chance`, or else at `jump`
     OP_JUMP
     OP_END
+    OP_PICK  # go to the recorded body that the key names
+    OP_PLAY  # take the next step of that body
 
 
 cdef struct Op:
@@ -29,6 +32,7 @@ cdef struct Op:
     uint64_t salt
     double chance
     Sampler amount[1]
+    OwnBodies* bodies
 
 
 cdef struct FunctionPlan:
@@ -55,6 +59,8 @@ cdef struct Strand:
     uint64_t rounds_key
     int64_t round
     int64_t end_round
+    int64_t step  # the next on the tape
+    int64_t owed_ns  # what its last own time has left to wait
 
 
 cdef struct Walk:
@@ -72,6 +78,7 @@ cdef enum Need:
     JOIN  # count an arrival at the join `subject`, and tell `arrive_at_join`
     BLOCKED  # nothing, until something is resumed
     FINISHED
+    NOTHING_YET  # only within the walker
 
 
 # What a walk needs from its world next.

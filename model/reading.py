@@ -28,22 +28,24 @@ def load_scenario(source: Source, set: Settings | None = None) -> Scenario:
 
 def deploy(source: Source, settings: Settings | None = None) -> Deployment:
     with inside(name_of(source)):
-        if isinstance(source, Scenario | Mapping):
-            folder = Path.cwd()
-            tables = _with_application(
-                plain(source if isinstance(source, Scenario) else dict(source)), folder
-            )
-        else:
-            path = _find(source)
-            folder = path.parent
-            stored = read_result(path).scenario if path.suffix.lower() == ".json" else read_toml(path)
-            tables = _with_application(plain(stored), folder)
+        tables, folder = read_tables(source)
         for key, value in (settings or {}).items():
             with inside(key):
                 _override(tables, key_parts(key), plain(value))
         _anchor_paths(tables, [Path.cwd(), folder])
         tables = with_routines_written_out(_with_application(tables, Path.cwd()))
         return Deployment(convert(tables, Scenario))
+
+
+def read_tables(source: Source) -> tuple[dict[str, Any], Path]:
+    """A scenario's tables, unchecked, and the folder in which the files that it names are sought."""
+    if isinstance(source, Scenario | Mapping):
+        stored, folder = source if isinstance(source, Scenario) else dict(source), Path.cwd()
+    else:
+        path = _find(source)
+        stored = read_result(path).scenario if path.suffix.lower() == ".json" else read_toml(path)
+        folder = path.parent
+    return _with_application(plain(stored), folder), folder
 
 
 def name_of(source: Source) -> str:
@@ -115,6 +117,7 @@ def _anchor_paths(tables: dict[str, Any], folders: list[Path]) -> None:
                 places = [os.path.normpath(folder / file) for folder in folders]
                 table[key] = next(filter(os.path.exists, places), places[0]) + colon + name
 
+    anchor(tables, "tape", is_code=False)
     for table in (tables.get("load"), tables.get("platform")):
         anchor(table, "file", is_code=False)
     for function in tables_in(tables.get("functions")):

@@ -11,6 +11,10 @@ from tailtwin.model.errors import InputError, inside
 from tailtwin.model.files import read_text, write_whole
 
 FORMAT = 1
+CPU_ASSUMPTION = (
+    "own time outside client spans is all work on a core. A trace cannot tell, and capacity hangs on it: "
+    "give --cpu-share or --cpu-use with the traces, or set each function's cpu_share."
+)
 
 
 @cache
@@ -154,10 +158,16 @@ class Result(Record, kw_only=True):
     measurement: Measurement | None = None
     over_time: OverTime = msgspec.field(default_factory=OverTime)
     load_steps: list[Period] = []  # of a stepped load
+    assumptions: list[str] = []  # that the answer rests on
     seed: int
     scenario: dict[str, Any]
     version: str
     format: int = FORMAT
+
+    def __post_init__(self) -> None:
+        functions = self.scenario.get("functions", {}).values()
+        if not self.assumptions and any(function.get("cpu_share") == "assumed" for function in functions):
+            self.assumptions = [CPU_ASSUMPTION]
 
     def __str__(self) -> str:
         from tailtwin.model.display import as_text, result_view

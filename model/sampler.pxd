@@ -34,6 +34,11 @@ cdef inline int64_t draw(Sampler* sampler, uint64_t key) noexcept nogil:
     return sampler.constant if sampler.family == CONSTANT else draw_random(sampler, key)
 
 
+cdef inline int64_t rounded(double amount) noexcept nogil:
+    """At most 2**55: over a year, and far enough below NEVER that sums of draws cannot overflow."""
+    return <int64_t>(min(amount, 36028797018963968.0) + 0.5)
+
+
 cdef inline bint is_zero(Sampler* sampler) noexcept nogil:
     return sampler.family == CONSTANT and sampler.constant == 0
 

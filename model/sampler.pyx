@@ -16,9 +16,6 @@ cdef extern from "numpy/random/distributions.h" nogil:
     double random_standard_exponential(bitgen_t*)
     double random_standard_normal(bitgen_t*)
 
-# Over a year, and far enough below NEVER that sums of draws cannot overflow.
-cdef double MAX_DRAW = 2.0**55
-
 
 cdef uint64_t _next_bits(void* state) noexcept nogil:
     cdef uint64_t* key = <uint64_t*>state
@@ -78,18 +75,14 @@ cdef int64_t draw_random(Sampler* sampler, uint64_t key) noexcept nogil:
         amount = _interpolate(parameters, sampler.count // 2, fraction(key))
     else:
         return draw(&sampler.parts[_first_above(parameters, sampler.count, fraction(key))], derive(key, 0))
-    return _rounded(amount * sampler.scale)
-
-
-cdef inline int64_t _rounded(double amount) noexcept nogil:
-    return <int64_t>(min(amount, MAX_DRAW) + 0.5)
+    return rounded(amount * sampler.scale)
 
 
 cdef int fill_sampler(Sampler* sampler, Arena arena, object distribution, double scale) except -1:
     sampler.family = distribution.family
     sampler.scale = scale
     if sampler.family == CONSTANT:
-        sampler.constant = _rounded(distribution.mean * scale)
+        sampler.constant = rounded(distribution.mean * scale)
         return 0
     sampler.count = len(distribution.parameters)
     sampler.parameters = <double*>arena.take(sampler.count * sizeof(double))

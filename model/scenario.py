@@ -35,6 +35,7 @@ class Scenario(Table, kw_only=True):
     duration: Duration = "10s"
     warmup: Duration = "1s"
     window: Duration | None = None  # of the result's figures over time
+    tape: str | None = None  # the file of recorded calls that an import wrote
     functions: dict[str, Function] = {}
     services: dict[str, Service] = {}
     requests: dict[str, RequestKind] = {}

@@ -101,7 +101,7 @@ def _check(data: Any, kind: kinds.Type, key: str) -> None:
             _check(data, member, key)
     elif isinstance(data, float) and not math.isfinite(data):
         raise _at(key, f"{data} is not a finite number")
-    elif isinstance(kind, kinds.LiteralType) and data not in kind.values:
+    elif isinstance(kind, kinds.LiteralType) and isinstance(data, str) and data not in kind.values:
         raise _at(key, unknown("value", data, map(str, kind.values)))
     elif isinstance(kind, kinds.ListType) and isinstance(data, list):
         for index, item in enumerate(data):

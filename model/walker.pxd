@@ -8,6 +8,7 @@ cdef int next_need(Walk* walk, Action* action, Recycler* strands) except -1 nogi
 cdef void resume(Walk* walk, Strand* strand, bint succeeded) noexcept nogil
 cdef int arrive_at_join(Walk* walk, int64_t arrivals, Recycler* strands) except -1 nogil
 
+cdef int _play(Walk* walk, Op* op, Action* action, Recycler* strands) except -1 nogil
 cdef void _make_ready(Walk* walk, Strand* strand) noexcept nogil
 cdef int _branch(
     Walk* walk, Op* op, uint64_t key, int64_t first, int64_t end, Recycler* strands

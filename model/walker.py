@@ -6,13 +6,25 @@ When a call that it waited for fails, a walk starts nothing more, waits for what
 from __future__ import annotations
 
 import cython
-from cython.cimports.tailtwin.model.draws import FOR_JOINS, derive, fraction
+from cython.cimports.tailtwin.model.bodies import (
+    CALL_STEP,
+    DETACH_STEP,
+    END_STEP,
+    FORK_STEP,
+    OWN_STEP,
+    VERB_BITS,
+    WAIT_STEP,
+    body_named,
+    callee_key,
+)
+from cython.cimports.tailtwin.model.draws import FIRST_STEP, FOR_JOINS, derive, fraction
 from cython.cimports.tailtwin.model.memory import Recycler, acquire, recycle
 from cython.cimports.tailtwin.model.program import (
     BLOCKED,
     CALL,
     FINISHED,
     JOIN,
+    NOTHING_YET,
     OP_AWAIT,
     OP_BRANCH,
     OP_CALL,
@@ -20,6 +32,8 @@ from cython.cimports.tailtwin.model.program import (
     OP_END,
     OP_JOIN,
     OP_JUMP,
+    OP_PICK,
+    OP_PLAY,
     OP_WAIT,
     OP_WORK,
     WAIT,
@@ -29,7 +43,7 @@ from cython.cimports.tailtwin.model.program import (
     Strand,
     Walk,
 )
-from cython.cimports.tailtwin.model.sampler import draw
+from cython.cimports.tailtwin.model.sampler import draw, rounded
 
 
 def begin_walk(walk: Walk, ops: Op, key: int, request_key: int) -> None:
@@ -91,6 +105,12 @@ def next_need(walk: Walk, action: Action, strands: Recycler) -> int:
         elif op.code == OP_JOIN:
             action.subject = op.subject
             return JOIN
+        elif op.code == OP_PICK:
+            strand.step, strand.owed_ns = op.bodies.every.first_step[body_named(op.bodies, strand.key)], 0
+        elif op.code == OP_PLAY:
+            need = _play(walk, op, action, strands)
+            if need != NOTHING_YET:
+                return need
     return BLOCKED
 
 
@@ -111,6 +131,38 @@ def arrive_at_join(walk: Walk, arrivals: int, strands: Recycler) -> int:
         key = derive(derive(walk.request_key, FOR_JOINS), op.subject)
         _branch(walk, op, key, arrivals, arrivals + 1, strands)
     return 0
+
+
+def _play(walk: Walk, op: Op, action: Action, strands: Recycler) -> int:
+    """The op before this one awaits, and so comes back here. Those after it end the strand."""
+    strand, own = walk.ready, op.bodies
+    strand.op = op - 1
+    action.waiter, action.key = strand, derive(strand.key, FIRST_STEP + strand.step)
+    if strand.owed_ns:
+        action.amount_ns, strand.owed_ns = strand.owed_ns, 0
+        strand.pending += 1
+        return WAIT
+    verb, amount = own.every.steps[strand.step] % (1 << VERB_BITS), own.every.steps[strand.step] >> VERB_BITS
+    strand.step += 1
+    if verb == OWN_STEP:
+        action.amount_ns = rounded(amount * own.scale * own.cpu_share)
+        strand.owed_ns = rounded(amount * own.scale) - action.amount_ns
+        return WORK if action.amount_ns else NOTHING_YET
+    if verb in (CALL_STEP, DETACH_STEP):
+        action.subject = own.every.function[own.every.pool[amount]]
+        action.key = callee_key(own.every, amount, action.key)
+        action.detach, action.gateway = bool(verb == DETACH_STEP), False
+        strand.pending += not action.detach
+        return CALL
+    if verb == WAIT_STEP:
+        strand.owed_ns = rounded(amount * own.scale)
+    elif verb == FORK_STEP:
+        _branch(walk, op - 1, action.key, 0, 1, strands)
+        walk.last_ready.step, walk.last_ready.owed_ns = strand.step, 0
+        strand.op, strand.step = op, strand.step + amount
+    elif verb == END_STEP:
+        strand.op = op + 1
+    return NOTHING_YET
 
 
 def _make_ready(walk: Walk, strand: Strand) -> None:

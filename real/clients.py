@@ -12,16 +12,14 @@ from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import free
 from cython.cimports.tailtwin.model.arrivals import Arrivals
 from cython.cimports.tailtwin.model.draws import (
-    FIRST_STEP,
     FOR_INPUT,
-    FOR_KIND,
     FOR_REQUESTS,
     FOR_THINKING,
     derive,
     root_key,
 )
 from cython.cimports.tailtwin.model.memory import Arena, Recycler, acquire, open_recycler, recycle
-from cython.cimports.tailtwin.model.plan import Plan
+from cython.cimports.tailtwin.model.plan import Plan, entry_key, kind_of
 from cython.cimports.tailtwin.model.sampler import Sampler, draw, fill_sampler
 from cython.cimports.tailtwin.model.series import Series
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED
@@ -64,11 +62,12 @@ class Clients:
     lateness: Tally
     stopped: bool
     backlog: int
+    answers: list[tuple[int, int, int, int]] | None
 
     def __init__(self, deployment: Deployment, ends: Sequence[End], epoch_ns: int) -> None:
         load, seed = deployment.scenario.load, deployment.scenario.seed
         self.plan, self.arena, self.poller = Plan(deployment), Arena(), Poller("block", "0s", epoch_ns)
-        self.key, self.arrivals = root_key(seed, FOR_REQUESTS), Arrivals(load, seed)
+        self.key, self.arrivals = root_key(seed, FOR_REQUESTS), Arrivals(load, seed, self.plan.tape)
         self.rate_changes = rate_changes(load, deployment.warmup_ns, seed)
         self.closed_loop, self.max_backlog = load.clients or 0, backlog_limit(deployment)
         self.measure_from_ns = deployment.warmup_ns
@@ -149,7 +148,7 @@ class Clients:
         key, measured = derive(self.key, number), bool(due_ns >= self.measure_from_ns)
         request = cython.cast(cython.pointer[Request], acquire(self.requests))
         request.number, request.due_ns = number, due_ns
-        request.kind = draw(self.plan.mix, derive(key, FOR_KIND))
+        request.kind = kind_of(self.plan, number, key)
         self.arrived += 1
         self.series.note_due(due_ns)
         self.backlog += 1
@@ -167,7 +166,8 @@ class Clients:
         header = call.header
         header.kind, header.request, header.request_started_ns = CALL_MESSAGE, number, self.start_ns + due_ns
         for position in range(kind.count):
-            header.function, header.key = kind.functions[position], derive(key, FIRST_STEP + position)
+            header.function = kind.functions[position]
+            header.key = entry_key(self.plan, number, key, position, header.function)
             size_bytes = draw(self.plan.functions[header.function].input_bytes, derive(header.key, FOR_INPUT))
             header.size_bytes = min(size_bytes, MAX_PAYLOAD_BYTES)
             self.next_link = (self.next_link + 1) % self.link_count
@@ -196,6 +196,9 @@ class Clients:
         latency_ns = max(0, now_ns - request.due_ns)
         if request.due_ns >= self.measure_from_ns:
             self.tally.count(request.kind, outcome, latency_ns)
+            if self.answers is not None:
+                with cython.gil:
+                    self.answers.append((request.number, request.due_ns, latency_ns, outcome))
         self.series.note_answer(request.due_ns, now_ns, latency_ns, outcome == COMPLETED)
         self.completed_in_time += outcome == COMPLETED and self.measure_from_ns <= now_ns < self.end_ns
         self.backlog -= 1

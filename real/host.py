@@ -75,6 +75,9 @@ def scaled_to_host(deployment: Deployment) -> tuple[Deployment, float | None]:
     if load.arrivals == "recorded":
         times = [f"{round(time_ns / factor)}ns" for time_ns in load.recorded_ns()]
         settings |= {"load.file": None, "load.times": times}
+    if load.is_one_replay:
+        settings["load.speed"] = (load.speed or 1) * factor
+    if load.arrivals == "recorded" or load.is_one_replay:
         for key in ("warmup", "duration"):
             settings[key] = f"{round(nanoseconds(getattr(deployment.scenario, key)) / factor)}ns"
     return deploy(smaller.scenario, settings), factor

@@ -41,6 +41,7 @@ class Run:
         check_policies(deployment)
         self._deployment, self._capacity_rps, self._scale = deployment, capacity_rps, scale
         self._blueprint = Blueprint(deployment)
+        self.answers: list[tuple[int, int, int, int]] | None = None  # a list for the generator to fill
 
     def run(self, progress: Progress | None = None) -> Result:
         blueprint = self._blueprint
@@ -51,6 +52,7 @@ class Run:
                 for end in theirs:
                     handed_over.callback(end.close)
                 self._clients = Clients(self._deployment, ours, blueprint.epoch_ns)
+                self._clients.answers = self.answers
                 stack.callback(self._clients.close)
                 self._front = Child(
                     _run_front, blueprint, theirs, fds=[fd for end in theirs for fd in end.fds]

@@ -8,8 +8,6 @@ from typing import NamedTuple
 import cython
 from cython.cimports.tailtwin.model.arrivals import Arrivals
 from cython.cimports.tailtwin.model.draws import (
-    FIRST_STEP,
-    FOR_KIND,
     FOR_REQUESTS,
     FOR_THINKING,
     NEVER,
@@ -17,7 +15,7 @@ from cython.cimports.tailtwin.model.draws import (
     root_key,
 )
 from cython.cimports.tailtwin.model.memory import Arena, acquire, recycle
-from cython.cimports.tailtwin.model.plan import Plan
+from cython.cimports.tailtwin.model.plan import Plan, entry_key, kind_of
 from cython.cimports.tailtwin.model.sampler import Sampler, draw, fill_sampler
 from cython.cimports.tailtwin.model.series import Series
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED, Outcome
@@ -59,7 +57,7 @@ class Clients:
     def open(self, world: World, plan: Plan, scenario: Scenario) -> int:
         self.world, self.plan = world, plan
         self.key = root_key(scenario.seed, FOR_REQUESTS)
-        self.arrivals = Arrivals(scenario.load, scenario.seed)
+        self.arrivals = Arrivals(scenario.load, scenario.seed, plan.tape)
         if scenario.load.connections:
             self.connections = Connections()
             self.connections.open(world, scenario.load, _submit)
@@ -89,7 +87,7 @@ class Clients:
         world = self.world
         request = cython.cast(cython.pointer[Request], acquire(world.requests))
         request.number, request.key, request.due_ns = number, derive(self.key, number), world.clock.now_ns
-        request.kind = draw(self.plan.mix, derive(request.key, FOR_KIND))
+        request.kind = kind_of(self.plan, number, request.key)
         request.measured = request.due_ns >= self.measure_from_ns
         request.failed = request.was_shed = False
         request.joins = cython.NULL
@@ -165,7 +163,11 @@ def _submit(world: World, request: Request) -> int:
     kind = cython.cast(Clients, world.clients).plan.kinds + request.kind
     request.unanswered = kind.count
     for position in range(kind.count):
-        call = new_call(world, request, kind.functions[position], derive(request.key, FIRST_STEP + position))
+        function = kind.functions[position]
+        key = entry_key(
+            cython.cast(Clients, world.clients).plan, request.number, request.key, position, function
+        )
+        call = new_call(world, request, function, key)
         if world.tracer != cython.NULL and is_traced(world, request):
             trace_call(world.client, call, 0)
         send(world.client, call.task, world.submit, next_gateway_thread(world))

@@ -7,8 +7,7 @@ from enum import StrEnum, auto
 class Repair(StrEnum):
     """The names are those of the JSON; docs/traces.md says what is done about each."""
 
-    SKIPPED_FILE = auto()
-    SHORTENED_TRACE_ID = auto()
+    # Those that compiled code counts come first, in the order of `tree.pxd`.
     DUPLICATE_SPAN = auto()
     SHARED_SPAN_ID = auto()
     REUSED_SPAN_ID = auto()
@@ -21,12 +20,23 @@ class Repair(StrEnum):
     NO_START = auto()
     NO_DURATION = auto()
     END_BEFORE_START = auto()
+    UNDER_A_MILLISECOND = auto()
     STARTS_BEFORE_PARENT = auto()
     ENDS_AFTER_PARENT = auto()
     UNMARKED_ASYNC = auto()
     KIND_FROM_NAME = auto()
+    KIND_FROM_CHILD = auto()
     ADOPTED_CALL = auto()
     ID_IN_OPERATION = auto()
+
+    SKIPPED_FILE = auto()
+    SHORTENED_TRACE_ID = auto()
+    COMMA_IN_RPC_ID = auto()
+    NAME_FROM_TWIN = auto()
+    IMPLIED_CALLER = auto()
+    REPEATED_FUNCTION = auto()
+    THINNED_INVOCATION = auto()
+    LONG_PAUSE = auto()
 
 
 Repairs = Counter[Repair]

@@ -1,89 +1,141 @@
-"""From files and folders to one span table."""
+"""From files, folders and standard input to one span table. The content says what the format is."""
 
-import gzip
 import os
-import zlib
-from collections.abc import Iterator, Sequence
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import NamedTuple
 
 from tailtwin.model.errors import InputError, inside
+from tailtwin.traces.findings import Repair
+from tailtwin.traces.intake import Intake
 from tailtwin.traces.jaeger import read_jaeger
-from tailtwin.traces.spans import NoSpans, SpanTable, joined
+from tailtwin.traces.otlp_json import read_otlp_json
+from tailtwin.traces.otlp_proto import read_otlp_proto
+from tailtwin.traces.spans import NoSpans
+from tailtwin.traces.streams import Read, Stream, reading_errors, unwrapped
+from tailtwin.traces.zipkin import read_zipkin
 
-MAX_FILE_BYTES = 512 * 2**20  # once unpacked
-MAX_SPANS = 5_000_000
-SUFFIXES = (".json", ".gz")  # of the files in a folder that are opened
-_GZIP_MAGIC = b"\x1f\x8b"
+STANDARD_INPUT = Path("-")
+MAX_BYTES_WITH_NO_SPAN = 2**28
 
-
-class Reading(NamedTuple):
-    spans: SpanTable
-    files: list[Path]  # those that gave the spans, with links followed
-    skipped: dict[Path, str]  # files in folders that gave no spans, and why
-
-
-def read_spans(paths: Sequence[Path]) -> Reading:
-    if not paths:
-        raise InputError("name at least one file or folder of traces")
-    tables: dict[Path, SpanTable] = {}
-    skipped: dict[Path, str] = {}
-    span_count = 0
-    for path in paths:
-        for file, table in _read_path(path, skipped):
-            # A file that is named twice, or is also in a named folder, counts once.
-            if tables.setdefault(file.resolve(), table) is table:
-                span_count += len(table)
-            if span_count > MAX_SPANS:
-                raise InputError(f"{file}: takes the import over the limit of {MAX_SPANS:,} spans")
-    return Reading(joined(list(tables.values())), list(tables), skipped)
+_BOM = b"\xef\xbb\xbf"
+_READERS = {
+    "jaeger": read_jaeger,
+    "otlp-json": read_otlp_json,
+    "otlp-proto": read_otlp_proto,
+    "zipkin": read_zipkin,
+}
+# A resource's spans, which hold scopes: the tag of those is a byte that no text has.
+_PROTOBUF = re.compile(rb"\n[\x80-\xff]{0,4}[\x00-\x7f](\n.*)?\x12", re.DOTALL)
+_JSON = re.compile(rb'\s*(\[\s*)*(\{\s*["}]|\]|\{?\s*\Z)')
+# The first of these keys decides.
+_JSON_KEY = re.compile(
+    rb'"(?:(?P<otlp>resourceSpans|resource_spans|batches)|(?P<jaeger>traceID|spanID|processes)'
+    rb'|(?P<zipkin>traceId|localEndpoint))"\s*:'
+)
 
 
-def _read_path(path: Path, skipped: dict[Path, str]) -> Iterator[tuple[Path, SpanTable]]:
-    if os.path.isdir(path):  # noqa: PTH112 (never raises)
-        yield from _read_folder(path, skipped)
-    else:
-        with inside(path):
-            yield path, read_jaeger(_unpacked_text(path))
+class Sources:
+    """Reads them all as it is made."""
+
+    def __init__(self, paths: Iterable[Path], intake: Intake) -> None:
+        self.files: set[Path] = set()  # those that gave records, with links followed
+        self.skipped: dict[str, str] = {}  # files in folders and archives that gave none, and why
+        self._intake = intake
+        for path in paths:
+            if os.path.isdir(path):  # noqa: PTH112 (never raises)
+                self._read_folder(path)
+            else:
+                with inside("standard input" if path == STANDARD_INPUT else path):
+                    self._read_file(path)
+        if not self.files:
+            raise InputError("name at least one file or folder of traces")
+        intake.finish()
+        intake.repairs[Repair.SKIPPED_FILE] += len(self.skipped)
+
+    def _read_folder(self, folder: Path) -> None:
+        def refuse(error: OSError) -> None:
+            raise InputError(f"{error.filename}: cannot be read: {error.strerror}")
+
+        places = os.walk(folder, onerror=refuse)
+        files = sorted(Path(place, name) for place, _, names in places for name in names)
+        if not files:
+            raise InputError(f"{folder}: the folder is empty")
+        for file in files:
+            with inside(file):
+                try:
+                    if not file.is_file():
+                        raise NoSpans("is not a regular file")
+                    self._read_file(file.absolute())
+                except NoSpans as cause:
+                    self.skipped[str(file)] = str(cause)
+        if all(str(file) in self.skipped for file in files):
+            cause_text = self.skipped[str(files[-1])]
+            raise InputError(f"{folder}: the folder holds no traces; {files[-1].name} {cause_text}")
+
+    def _read_file(self, path: Path) -> None:
+        """A file that is named twice, or is also in a named folder, counts once."""
+        if (real := Path(os.path.realpath(path))) in self.files:
+            return
+        records_before = self._intake.records.total()
+        with (
+            reading_errors(),
+            nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file,
+        ):
+            for member, stream in unwrapped(file.read):
+                try:
+                    self._read_stream(stream, member or path.name)
+                except NoSpans as cause:
+                    if not member:
+                        raise
+                    self.skipped[f"{path}/{member}"] = str(cause)
+                except InputError as error:
+                    raise InputError(f"{member}: {error}" if member else str(error)) from None
+        if self._intake.records.total() == records_before:
+            raise NoSpans("holds no spans")
+        self.files.add(real)
+
+    def _read_stream(self, stream: Stream, name: str) -> None:
+        if stream.head.startswith(_BOM):
+            stream.read(len(_BOM))
+            stream = Stream(stream.read)
+        if not stream.head:
+            raise NoSpans("is empty")
+        if stream.head.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise InputError("is UTF-16 text; save it as UTF-8")
+        if format_name := _format_of(stream.head):
+            spans, count_before = self._intake.spans, self._intake.spans.count
+            _READERS[format_name](self._guarded(stream), spans)
+            self._intake.records[format_name] += spans.count - count_before
+        else:
+            from tailtwin.traces.layouts import read_table  # Only tables need polars, which is slow to load.
+
+            read_table(stream, name, self._intake)
+
+    def _guarded(self, stream: Stream) -> Read:
+        """A small packed file can hold endless filling."""
+        spans, count, barren_bytes = self._intake.spans, -1, 0
+
+        def read(size: int) -> bytes:
+            nonlocal count, barren_bytes
+            barren_bytes, count = barren_bytes + size if spans.count == count else 0, spans.count
+            if barren_bytes > MAX_BYTES_WITH_NO_SPAN:
+                raise InputError(
+                    f"goes on for over {MAX_BYTES_WITH_NO_SPAN >> 20} MB with no span, which is the limit"
+                )
+            return stream.read(size)
+
+        return read
 
 
-def _read_folder(folder: Path, skipped: dict[Path, str]) -> Iterator[tuple[Path, SpanTable]]:
-    files = _files_under(folder)
-    if not files:
-        raise InputError(f"{folder}: the folder is empty")
-    for file in files:
-        with inside(file):
-            try:
-                if file.suffix.lower() not in SUFFIXES or not file.is_file():
-                    raise NoSpans(f"is not a {' or '.join(SUFFIXES)} file")
-                yield file, read_jaeger(_unpacked_text(file))
-            except NoSpans as cause:
-                skipped[file] = str(cause)
-    if all(file in skipped for file in files):
-        example = max(files, key=lambda file: file.suffix.lower() in SUFFIXES)
-        raise InputError(f"{folder}: the folder holds no Jaeger traces; {example.name} {skipped[example]}")
-
-
-def _files_under(folder: Path) -> list[Path]:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: cannot be read: {error.strerror}")
-
-    return sorted(Path(place, name) for place, _, names in os.walk(folder, onerror=refuse) for name in names)
-
-
-def _unpacked_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
-            content = stream.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise InputError(f"is over the limit of {MAX_FILE_BYTES >> 20} MB unpacked; split it into files")
-        return content.decode("utf-8-sig")
-    except EOFError:
-        raise InputError("cannot be read: its gzip data is cut short") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"cannot be read: its gzip data is damaged ({error})") from None
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise NoSpans("is not Jaeger JSON in UTF-8; if it is JSON, save it as UTF-8") from None
+def _format_of(head: bytes) -> str | None:
+    """None for a table, or for what is no trace at all."""
+    if _PROTOBUF.match(head):
+        return "otlp-proto"
+    if not _JSON.match(head):
+        return None
+    if key := _JSON_KEY.search(head):
+        return "otlp-json" if key.lastgroup == "otlp" else key.lastgroup
+    raise NoSpans("holds no Jaeger, OTLP or Zipkin spans")

@@ -1,21 +1,33 @@
 """The span table: what every reader yields, and all that the later stages know of a format."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
-from enum import IntEnum
-from typing import Any, Self
+from dataclasses import dataclass
+from enum import IntEnum, IntFlag
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tailtwin.model.errors import InputError
+from tailtwin.traces.texts import Texts
 
-Column = NDArray[np.int64]
+Column = NDArray[Any]
 Flags = NDArray[np.bool_]
 
-BLANK = 0  # the code of the empty text: no parent, or no name
+BLANK = 0  # the code of the empty text, and the id of no span
 NO_TIME = -(2**62)
-_TEXT_COLUMNS = ("trace", "span_id", "parent_id", "service", "operation")
+MAX_SPANS = 20_000_000
+OWN_SCOPE = "tailtwin"  # the instrumentation scope of the spans that we write
+COLUMN_TYPES = {
+    "trace": np.int32,
+    "span_id": np.uint64,
+    "parent_id": np.uint64,
+    "service": np.int32,
+    "operation": np.int32,
+    "kind": np.uint8,
+    "marks": np.uint8,
+    "start_ns": np.int64,
+    "duration_ns": np.int64,
+}
 
 
 class NoSpans(InputError):
@@ -23,6 +35,8 @@ class NoSpans(InputError):
 
 
 class Kind(IntEnum):
+    """OTLP's numbers."""
+
     NONE = 0
     INTERNAL = 1
     SERVER = 2
@@ -31,67 +45,35 @@ class Kind(IntEnum):
     CONSUMER = 5
 
 
-class Codes(dict[str, int]):
-    """Numbers texts in the order in which they are first asked for."""
-
-    def __init__(self) -> None:
-        super().__init__({"": BLANK})
-
-    def __missing__(self, text: str) -> int:
-        code = self[text] = len(self)
-        return code
-
-    def of(self, texts: Iterable[str]) -> Column:
-        return np.fromiter(map(self.__getitem__, texts), np.int64)
+class Mark(IntFlag):
+    FOLLOWS = 1  # its parent does not wait for it
+    COARSE = 2  # timed in whole milliseconds: its start says little, and 0 means under 1 ms
+    NAMED = 4  # its operation is the name of a function already
 
 
-def plain_id(written: str) -> str:
-    """One spelling for an id, whatever its case and padding. An id of all zeros is blank."""
-    return written.lower().lstrip("0")
+KIND_OF_WORD = {prefix + kind.name.lower(): kind for kind in Kind for prefix in ("", "span_kind_")}
 
 
-def low_64_bits(trace_id: str) -> str:
-    """What is left of a trace id that has passed through a 64-bit tracer."""
-    return plain_id(trace_id[-16:])
+def check_span_count(count: int) -> None:
+    if count > MAX_SPANS:
+        raise InputError(f"takes the import over the limit of {MAX_SPANS:,} spans; import a shorter period")
 
 
 @dataclass(frozen=True)
 class SpanTable:
-    """One row for each record, as it was stored. Ids and names are indexes into `texts`."""
+    """One row for each span, as it was stored."""
 
-    texts: list[str]
-    trace: Column
+    trace_ids: Texts  # as they were written, so one trace may have several
+    names: Texts
+    trace: Column  # a code of `trace_ids`
     span_id: Column
-    parent_id: Column
-    service: Column
+    parent_id: Column  # or BLANK
+    service: Column  # these two are codes of `names`
     operation: Column
     kind: Column
-    follows: Flags  # the record says that its parent does not wait for it
-    start_ns: Column  # or NO_TIME
+    marks: Column
+    start_ns: Column  # since 1970, or NO_TIME
     duration_ns: Column  # or NO_TIME; negative if it ends before it starts
 
     def __len__(self) -> int:
         return len(self.trace)
-
-    def take(self, rows: Column) -> Self:
-        return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
-
-    def count_traces(self) -> int:
-        return len(np.unique(self.trace))
-
-    def count_services(self) -> int:
-        return int(np.count_nonzero(np.unique(self.service) != BLANK))
-
-
-_COLUMNS = [field.name for field in fields(SpanTable) if field.name != "texts"]
-
-
-def joined(tables: Sequence[SpanTable]) -> SpanTable:
-    codes = Codes()
-    parts: dict[str, list[Any]] = {name: [] for name in _COLUMNS}
-    for table in tables:
-        recoded = codes.of(table.texts)
-        for name, columns in parts.items():
-            column = getattr(table, name)
-            columns.append(recoded[column] if name in _TEXT_COLUMNS else column)
-    return SpanTable(list(codes), **{name: np.concatenate(columns) for name, columns in parts.items()})

@@ -1,6 +1,6 @@
 """From the recorded calls of a function to its steps.
 
-Steps are the tables of a scenario, except that times are still arrays of samples and may have a `NOTE`.
+Steps are the tables of a scenario, and may have a `NOTE`. Until the end, times are arrays of samples.
 """
 
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tailtwin.traces.amounts import Floats, written_chance, written_counts
+from tailtwin.traces.amounts import Floats, written_chance, written_counts, written_times
 from tailtwin.traces.folding import Item, Key, Loop, Sample, fold
 from tailtwin.traces.ordering import Block, idle_before_ns, nearly_end_ns
 from tailtwin.traces.paces import split_by_pace
@@ -25,7 +25,19 @@ MAX_SHAPES = 4
 COMMON_SHARE = 0.1
 
 
-def fit_steps(timelines: list[Timeline], gaps: Gaps = "work") -> list[Step]:
+def fit_steps(timelines: list[Timeline]) -> list[Step]:
+    return _written(_fit(timelines, "work"))
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _written(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_written, value))
+    return written_times(value) if isinstance(value, np.ndarray) else value
+
+
+def _fit(timelines: list[Timeline], gaps: Gaps) -> list[Step]:
     return _one_of([option for shape in _shapes(fold(timelines)) for option in _options(shape, gaps)])
 
 
@@ -126,7 +138,7 @@ def _repeat(loops: list[Loop], gaps: Gaps) -> list[Step]:
         for activities, end_ns in zip(loop.rounds, round_ends_ns, strict=True):
             rounds.append(Timeline(min(origin_ns, activities[0].start_ns), end_ns, activities))
             origin_ns = origin_ns if together else max(origin_ns, end_ns)
-    body = fit_steps(rounds, "wait" if together else gaps)
+    body = _fit(rounds, "wait" if together else gaps)
     counts = written_counts([len(loop.rounds) for loop in loops])
     return [{"repeat": counts, **({"together": True} if together else {}), "steps": body}] if body else []
 

@@ -5,14 +5,15 @@ import re
 import textwrap
 from typing import Any
 
-import numpy as np
-
-from tailtwin.traces.amounts import written_times
-
 NOTE = "#"  # the key of a table's comment
 WIDTH = 110
 MAX_NOTE_CHARACTERS = 160
 _INDENT = "  "
+_ABOUT_THE_TAPE = (
+    "Each call draws its shape and times together from the tape, which the steps below sum up. "
+    "Edit a function's steps, and it runs those instead."
+)
+_LISTED = 3  # names in a line of a summary
 
 
 def printable(text: str) -> str:
@@ -21,14 +22,47 @@ def printable(text: str) -> str:
     return shown + ("..." if len(text) > MAX_NOTE_CHARACTERS else "")
 
 
-def paragraph(text: str) -> str:
-    return textwrap.fill(text, WIDTH, initial_indent="# ", subsequent_indent="#   ")
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def section(path: list[str], table: dict[str, Any]) -> str:
+def first_few(texts: list[str], separator: str = ", ") -> str:
+    more = [f"and {len(texts) - _LISTED:,} more"] if len(texts) > _LISTED else []
+    return separator.join(texts[:_LISTED] + more)
+
+
+def scenario_text(header: list[str], tables: dict[str, Any], notes: dict[str, str]) -> str:
+    """`notes` has a comment for each function."""
+    paragraphs = [*header, *[_ABOUT_THE_TAPE] * ("tape" in tables)]
+    comments = [
+        textwrap.fill(text, WIDTH, initial_indent="# ", subsequent_indent="#   ") for text in paragraphs
+    ]
+    sections = [
+        "\n".join(comments),
+        _section([], {key: item for key, item in tables.items() if not isinstance(item, dict)}),
+    ]
+    sections += [
+        _section(["runtime"], tables["runtime"]),
+        _section(["load"], {key: item for key, item in tables["load"].items() if key != "mix"}),
+        _section(["load", "mix"], tables["load"]["mix"]),
+    ]
+    sections += [
+        _section(["functions", name], table, notes.get(name, ""))
+        for name, table in tables["functions"].items()
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _section(path: list[str], table: dict[str, Any], note: str = "") -> str:
     """A table under its header; with an empty `path`, the keys at the top of the file."""
-    header = [f"[{'.'.join(map(_key, path))}]{_comment(table)}"] if path else []
-    return "\n".join(header + [f"{_key(key)} = {_value(table[key], '')}" for key in table if key != NOTE])
+    header = [f"[{'.'.join(map(_key, path))}]{_comment({NOTE: note})}"] if path else []
+    return "\n".join(header + [f"{_key(key)} = {_value(item, '')}" for key, item in table.items()])
+
+
+def without_notes(steps: Any) -> Any:
+    if isinstance(steps, dict):
+        return {key: without_notes(item) for key, item in steps.items() if key != NOTE}
+    return list(map(without_notes, steps)) if isinstance(steps, list) else steps
 
 
 def _key(name: str) -> str:
@@ -40,8 +74,6 @@ def _comment(value: Any) -> str:
 
 
 def _value(value: Any, indent: str) -> str:
-    if isinstance(value, np.ndarray):
-        value = written_times(value)
     if isinstance(value, dict):
         pairs = [f"{_key(key)} = {_value(item, indent)}" for key, item in value.items() if key != NOTE]
         return f"{{ {', '.join(pairs)} }}"

@@ -3,9 +3,15 @@
 import json
 from itertools import count
 
-from tailtwin.traces.importing import import_traces
+from tailtwin import import_traces, replay
 
 EPOCH_US = 1_700_000_000_000_000
+UNCONTENDED = {
+    "platform.preset": "ideal",
+    "runtime.preset": "nightcore",
+    "policies.concurrency": "unlimited",
+    "runtime.cores": 1024,
+}
 
 
 def span(name, start, end, *children, kind=None, follows=False):
@@ -61,9 +67,18 @@ def saved(path, content):
     return path
 
 
-def imported(folder, *traces, **options):
-    return import_traces(saved(folder / "traces.json", document(*traces, **options)), folder / "app.toml")
+def traced(folder, *traces, every_us=100_000):
+    return saved(folder / "traces.json", document(*traces, every_us=every_us))
+
+
+def imported(folder, *traces, every_us=100_000, **options):
+    return import_traces(traced(folder, *traces, every_us=every_us), folder / "app.toml", **options)
 
 
 def steps(result, function):
     return result.scenario["functions"][function]["steps"]
+
+
+def replayed_rows(folder, traces, settings=None, **options):
+    replay(traces, set=UNCONTENDED | (settings or {}), requests=folder / "requests.json", **options)
+    return json.loads((folder / "requests.json").read_text())

@@ -171,9 +171,11 @@ def test_a_recursion_of_fixed_depth_keeps_its_depth(tmp_path):
 
 def test_the_mix_the_rate_and_the_defaults(tmp_path):
     result = imported(tmp_path, *[span("a:get", 0, 9000)] * 3, span("a:put", 0, 1000), every_us=20_000)
-    assert result.scenario["load"] == {"rate": 50, "mix": {"a_get": 3, "a_put": 1}}
+    assert result.scenario["load"] == {"arrivals": "poisson", "rate": 50, "mix": {"a_get": 3, "a_put": 1}}
     assert result.scenario["runtime"] == {"nodes": 1, "cores": 8}
-    assert all(function.keys() == {"steps"} for function in result.scenario["functions"].values())
+    assert all(
+        function.keys() == {"steps", "cpu_share"} for function in result.scenario["functions"].values()
+    )
     assert deploy(result.scenario).duration_ns == 100 * SECOND
     assert json.loads(result.to_json())["recorded_latency_us"]["p50"] == 9000
 
@@ -190,7 +192,7 @@ def test_the_file_is_the_scenario_and_says_what_is_assumed(tmp_path):
     result = imported(tmp_path, span("a", 0, 100, client(10, 90)))
     assert load_scenario(tmp_path / "app.toml") == load_scenario(result.scenario)
     for text in (str(result), (tmp_path / "app.toml").read_text()):
-        assert "Assumed: time in a client span is wait, and other own time is work" in text
+        assert "Assumed: own time outside client spans is all work" in text
 
 
 def test_ids_in_a_path_do_not_make_functions(tmp_path):
@@ -211,8 +213,8 @@ def test_names_stay_text(tmp_path):
     traces = [[record(1, None, name, 0, 9), record(2, 1, f"{name}:{name}", 2, 9, "client")] for name in names]
     result = imported(tmp_path, *traces)
     written = (tmp_path / "app.toml").read_text()
-    assert tomllib.loads(written) == result.scenario
-    assert result.scenario.keys() == {"duration", "warmup", "runtime", "load", "functions"}
+    assert tomllib.loads(written) == result.scenario | {"tape": "app.calls.npz"}
+    assert result.scenario.keys() == {"duration", "warmup", "tape", "runtime", "load", "functions"}
     assert len(result.mix) == len(names) and "café" in result.mix
     assert not any("." in name for name in result.mix)
     assert (written + str(result)).replace("\n", "").isprintable()

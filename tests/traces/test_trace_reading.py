@@ -6,16 +6,15 @@ import json
 import pytest
 from jaeger_samples import EPOCH_US, document, record, saved, span, steps
 
+from tailtwin import import_traces
 from tailtwin.model.errors import InputError
-from tailtwin.traces import sources
-from tailtwin.traces.importing import import_traces
+from tailtwin.traces import sources, spans
 
 DOCUMENT = document(span("front", 0, 100, span("back", 20, 80)))
 TRACE = DOCUMENT["data"][0]
 TEXT = json.dumps(DOCUMENT, indent=1).encode()
 FRONT = [{"work": "20us"}, {"call": "back"}, {"work": "20us"}]
 OTLP = b'{"resourceSpans": [{"scopeSpans": []}]}\n'
-ZIPKIN = b'[{"traceId": "a", "id": "b"}]'
 
 
 @pytest.mark.parametrize("content", [DOCUMENT, TRACE, {"data": TRACE}, [TRACE]])
@@ -92,8 +91,8 @@ def test_strays_in_a_folder_are_counted_and_named(tmp_path):
         (tmp_path / name).write_bytes(content)
     result = import_traces(tmp_path)
     assert result.repairs == {"skipped_file": 4}
-    assert "looks like OTLP" in result.skipped_files[str(tmp_path / "otlp.json")]
-    assert "Skipped: ._t.json is not Jaeger JSON" in str(result)
+    assert "holds no spans" in result.skipped_files[str(tmp_path / "otlp.json")]
+    assert "Skipped: ._t.json is not Jaeger, OTLP or Zipkin" in str(result)
 
 
 def test_a_damaged_trace_in_a_folder_is_no_stray(tmp_path):
@@ -108,20 +107,19 @@ def test_a_damaged_trace_in_a_folder_is_no_stray(tmp_path):
     [
         (b"", "is empty"),
         (TEXT[:200], "JSON is cut short"),
-        (gzip.compress(TEXT)[:-20], "gzip data is cut short"),
-        (gzip.compress(TEXT)[:10] + b"\xff" * 50, "gzip data is damaged"),
-        (TEXT.replace(b":", b"=", 1), "malformed"),
+        (gzip.compress(TEXT)[:-20], "packed data is cut short"),
+        (gzip.compress(TEXT)[:10] + b"\xff" * 50, "packed data is damaged"),
+        (TEXT.replace(b":", b"=", 1), r"line 2 .* expected a colon"),
         (TEXT.decode().encode("utf-16"), "save it as UTF-8"),
-        (b"trace,span\n1,2\n", "is not Jaeger JSON"),
-        (b'{"data": []}', "holds no Jaeger spans"),
-        (b'{"data": null, "errors": [{"code": 404}]}', "holds no Jaeger spans"),
-        (TEXT.replace(b'"duration": 60', b'"duration": "long"'), r"spans\[1\]\.duration"),
-        (TEXT.replace(b'"startTime": 17', b'"startTime": 17000'), "startTime in microseconds"),
-        (b'{"logs": ' + b"[" * 100_000, "nested too deeply"),
-        (OTLP, "looks like OTLP, which is not read"),
-        (OTLP * 2, "looks like OTLP, which is not read"),
-        (ZIPKIN, "looks like Zipkin, which is not read"),
-        (b"[" + ZIPKIN + b"]", "looks like Zipkin, which is not read"),
+        (b"trace,span\n1,2\n", "nor a table with a header that is known"),
+        (b'{"data": []}', "holds no Jaeger, OTLP or Zipkin spans"),
+        (b'{"data": null, "errors": [{"code": 404}]}', "holds no Jaeger, OTLP or Zipkin spans"),
+        (TEXT.replace(b'"duration": 60', b'"duration": "long"'), "the time 'long' is not a number"),
+        (TEXT.replace(b'"spanID": "1",', b""), "a span has no spanID"),
+        (b'{"traceID": "1", "logs": ' + b"[" * 100_000, "nested too deeply"),
+        (OTLP * 2, "holds no spans"),
+        (b'[{"traceId": "a", "id": "b", "binaryAnnotations": []}]', "belong to v1"),
+        (b"PAR1" + bytes(100), "cannot be read as a table"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -139,16 +137,16 @@ def test_nothing_to_read(tmp_path):
         import_traces(tmp_path / "absent.json")
     with pytest.raises(InputError, match="the folder is empty"):
         import_traces(tmp_path)
-    (tmp_path / "z.json").write_bytes(ZIPKIN)
-    with pytest.raises(InputError, match=r"holds no Jaeger traces; z\.json looks like Zipkin"):
+    (tmp_path / "z.json").write_bytes(OTLP)
+    with pytest.raises(InputError, match=r"holds no traces; z\.json holds no spans"):
         import_traces(tmp_path)
 
 
 def test_input_past_a_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 2**20)
-    monkeypatch.setattr(sources, "MAX_SPANS", 3)
-    (tmp_path / "bomb.gz").write_bytes(gzip.compress(b" " * 2**23))
-    with pytest.raises(InputError, match=r"bomb\.gz: is over the limit of 1 MB unpacked"):
+    monkeypatch.setattr(sources, "MAX_BYTES_WITH_NO_SPAN", 2**20)
+    monkeypatch.setattr(spans, "MAX_SPANS", 3)
+    (tmp_path / "bomb.gz").write_bytes(gzip.compress(b'{"traceID": "1",' + b" " * 2**23))
+    with pytest.raises(InputError, match=r"bomb\.gz: goes on for over 1 MB with no span"):
         import_traces(tmp_path / "bomb.gz")
     with pytest.raises(InputError, match=r"b\.json: takes the import over the limit of 3 spans"):
         import_traces([saved(tmp_path / name, DOCUMENT) for name in ("a.json", "b.json")])

@@ -3,8 +3,9 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from jaeger_samples import imported, record, span, steps
+from jaeger_samples import UNCONTENDED, imported, record, replayed_rows, span, steps, traced
 
+from tailtwin import replay
 from tailtwin.model.reading import deploy
 
 ROOT, CHILD = record(1, None, "a", 0, 100), record(2, 1, "b", 20, 80)
@@ -36,7 +37,7 @@ def test_the_tree_is_mended(tmp_path, records, repairs):
 def test_several_roots_are_several_requests_and_give_no_latency(tmp_path):
     result = imported(tmp_path, [ROOT, record(2, None, "b", 20, 80)])
     assert (result.mix, result.repairs) == ({"a": 1, "b": 1}, {"several_roots": 1})
-    assert (result.rooted_traces, result.recorded_latency_us.p50) == (0, None)
+    assert (result.rooted_traces, result.root_latency_us.p50) == (0, None)
 
 
 def test_an_orphan_outside_the_root_keeps_its_load_but_is_not_waited_for(tmp_path):
@@ -87,17 +88,15 @@ def chain(name_at):
 
 
 def test_a_deep_chain_of_inner_spans_is_one_function(tmp_path):
-    assert imported(tmp_path, chain(lambda at: "a")).scenario["functions"] == {
-        "a": {"steps": [{"work": "20ms"}]}
-    }
+    assert steps(imported(tmp_path, chain(lambda at: "a")), "a") == [{"work": "20ms"}]
 
 
 @pytest.mark.parametrize(
     "name_at", [lambda at: f"s{at}", lambda at: "ab"[at % 2]], ids=["distinct", "recursive"]
 )
 def test_a_deep_chain_keeps_its_calls(tmp_path, name_at):
-    graph = deploy(imported(tmp_path, chain(name_at)).scenario).graph
-    assert graph.calls_per_request == pytest.approx(LARGE, rel=0.01)
+    result = replay(traced(tmp_path, chain(name_at)), set=UNCONTENDED)
+    assert (result.calls.internal, result.latency_us.max) == (LARGE - 1, 2 * LARGE)
 
 
 def test_a_wide_fan_out_to_one_function_is_one_step(tmp_path):
@@ -123,12 +122,22 @@ ANY_RECORD = st.builds(
 )
 
 
-@settings(deadline=None)
-@given(
-    st.lists(st.lists(ANY_RECORD, min_size=1, max_size=25), min_size=1, max_size=8), st.sampled_from([1, 7])
-)
-def test_any_records_give_a_scenario_with_as_many_calls(tmp_path_factory, traces, copies):
-    result = imported(tmp_path_factory.mktemp("any"), *traces * copies)
+ANY_TRACES = st.lists(st.lists(ANY_RECORD, min_size=1, max_size=25), min_size=1, max_size=8)
+
+
+@settings(max_examples=40)
+@given(ANY_TRACES)
+def test_any_records_replay_in_their_recorded_time(tmp_path_factory, traces):
+    folder = tmp_path_factory.mktemp("any")
+    for row in replayed_rows(folder, traced(folder, *traces)):
+        assert row["outcome"] == "completed"
+        assert row["recorded_us"] in (None, row["replayed_us"])
+
+
+@settings(max_examples=20)
+@given(ANY_TRACES, st.sampled_from([1, 7]), st.booleans())
+def test_any_records_give_a_scenario_with_as_many_calls(tmp_path_factory, traces, copies, steps_only):
+    result = imported(tmp_path_factory.mktemp("any"), *traces * copies, steps_only=steps_only)
     visits, requests = deploy(result.scenario).graph.visits, sum(result.mix.values())
     recorded = {name: function.calls / requests for name, function in result.functions.items()}
     assert visits == pytest.approx(recorded, rel=0.05)

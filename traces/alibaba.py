@@ -1,0 +1,93 @@
+"""Reads the rows of Alibaba's call graphs of 2021 and 2022. `rpc_paths` makes spans of them."""
+
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from tailtwin.model.units import MS
+from tailtwin.traces.cells import SURPLUS, Cells, Table, end_to_end
+from tailtwin.traces.findings import Repair
+from tailtwin.traces.grouping import group_traces
+from tailtwin.traces.intake import Intake
+from tailtwin.traces.rpc_paths import SpanMaker
+from tailtwin.traces.spans import BLANK, Column, check_span_count
+from tailtwin.traces.texts import Texts
+
+# As `rpc_paths.pxd`.
+ROW = np.dtype(
+    [
+        ("start_ns", np.int64),
+        ("rt_ns", np.int64),
+        *[(name, np.int32) for name in ("trace", "path", "caller", "callee", "interface")],
+        ("instances", np.uint16),
+        ("is_message", np.uint8),
+        ("has_twin", np.uint8),
+    ]
+)
+_PLACEHOLDERS = ["(?)", "NAN", "UNKNOWN", "UNAVAILABLE", "USER"]
+_PATH = r"^\d+(\.\d+)*$"
+
+
+class CallGraphRows:
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+        self._paths = Texts()
+        self._rows = np.empty(0, ROW)
+
+    def read(self, table: Table) -> int:
+        keys, count_before = list(table.headers), len(self._rows)
+        for cells in table.blocks(keys, allow_surplus=True):
+            if not table.is_parquet:
+                self._close_up(cells, [*keys[keys.index("rpcid") + 1 :], SURPLUS])
+            check_span_count(count := len(self._rows) + len(cells))
+            self._rows.resize(count, refcheck=False)
+            self._fill(self._rows[-len(cells) :], cells)
+        return len(self._rows) - count_before
+
+    def finish(self) -> None:
+        if len(self._rows):
+            spans = self._intake.spans
+            groups = group_traces(spans.trace_ids, np.ascontiguousarray(self._rows["trace"]))
+            maker = SpanMaker(self._rows, self._paths, spans, groups.most_rows)
+            maker.make(groups.rows, groups.bounds)
+            self._intake.repairs.update(maker.counted_repairs())
+
+    def _close_up(self, cells: Cells, later_keys: list[str]) -> None:
+        """Two ids with a bare comma between them push the later cells along. The first id is kept."""
+        is_pushed = cells.text(SURPLUS) != ""
+        if is_pushed.any():
+            is_other = is_pushed & ~cells.text(later_keys[0]).str.contains(_PATH)
+            cells.refuse_any(is_other, SURPLUS, "lies beyond the last column")
+            cells.frame = cells.frame.with_columns(
+                pl.when(is_pushed).then(following).otherwise(key).alias(key)
+                for key, following in pairwise(later_keys)
+            )
+        has_comma = cells.text("rpcid").str.contains(",", literal=True)
+        if has_comma.any():
+            cells.frame = cells.frame.with_columns(pl.col("rpcid").str.replace(",.*", ""))
+        self._intake.repairs[Repair.COMMA_IN_RPC_ID] += int((is_pushed | has_comma).sum())
+
+    def _fill(self, rows: Column, cells: Cells) -> None:
+        spans, given = self._intake.spans, cells.frame.columns
+        rows["trace"], rows["path"] = (
+            cells.codes("traceid", spans.trace_ids),
+            cells.codes("rpcid", self._paths),
+        )
+        cells.refuse_any(rows["trace"] == BLANK, "traceid", "is empty, but every call needs a trace id")
+        rows["start_ns"], rows["rt_ns"] = cells.amounts("timestamp", MS), cells.amounts("rt", MS)
+        for field, key in (("caller", "um"), ("callee", "dm"), ("interface", "interface")):
+            if key in given:
+                names = cells.text(key)
+                is_placeholder = names.is_in([*_PLACEHOLDERS, *map(str.lower, _PLACEHOLDERS), "NaN"])
+                rows[field] = spans.names.codes_of(*end_to_end(names.set(is_placeholder, "")))
+        self._intake.other_services.update(
+            pl.Series(rows["caller"]).append(pl.Series(rows["callee"])).unique()
+        )
+        for key in sorted({"uminstanceid", "dminstanceid"}.intersection(given)):
+            rows["instances"] = 31 * rows["instances"] + cells.ids(key).astype(np.uint16)
+        if "rpctype" in given:
+            types = cells.text("rpctype").str.to_lowercase()
+            rows["is_message"] = types == "mq"
+            # Only in 2021, which has no column of request types, do both ends record a call.
+            rows["has_twin"] = types.is_in(["rpc", "http"]).to_numpy() & ("service" not in given)

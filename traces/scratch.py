@@ -1,0 +1,43 @@
+"""Where a tape is kept: beside the file that names it, or else for as long as this process lives."""
+
+import os
+import shutil
+import tempfile
+import uuid
+from functools import cache
+from pathlib import Path
+
+from tailtwin.model.errors import InputError
+from tailtwin.model.files import writing_whole
+from tailtwin.model.tape import SUFFIX, Tape
+
+
+@cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="tailtwin-")
+
+
+def stash(tape: Tape) -> Path:
+    path = Path(_folder().name, uuid.uuid4().hex + SUFFIX)
+    try:
+        with path.open("wb") as file:
+            tape.save(file)
+    except OSError as error:
+        raise InputError(f"{path.parent}: cannot be written: {error.strerror}; set TMPDIR") from None
+    return path
+
+
+def keep_beside(stashed: Path, owner: Path) -> Path:
+    """`app.toml` has `app.calls.npz`."""
+    with stashed.open("rb") as source, writing_whole(path := beside(owner)) as target:
+        shutil.copyfileobj(source, target)
+    return path
+
+
+def beside(owner: Path) -> Path:
+    return owner.parent / (owner.stem + SUFFIX)
+
+
+def check_not_read(output: str | os.PathLike[str] | None, files: set[Path]) -> None:
+    if output is not None and Path(os.path.realpath(output)) in files:
+        raise InputError(f"{output}: is one of the traces being read; name another file to write")

@@ -1,0 +1,206 @@
+"""`replay`: reruns each recorded request, with its own tree, times and arrival."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tailtwin.model.application import ASSUMED
+from tailtwin.model.deployment import Deployment
+from tailtwin.model.display import as_text, latency_table, result_view
+from tailtwin.model.errors import InputError, inside
+from tailtwin.model.load import Load
+from tailtwin.model.reading import Settings, Source, deploy, name_of, read_tables
+from tailtwin.model.result import Latency, Result
+from tailtwin.model.runtime import MAX_CORES
+from tailtwin.model.tables import key_parts, merged
+from tailtwin.model.tape import Tape
+from tailtwin.model.units import MAX_NS, SECOND, US
+from tailtwin.sim.capacity import with_plain_rates
+from tailtwin.sim.environment import Environment
+from tailtwin.sim.run import Run
+from tailtwin.traces.cpu import Amounts, function_tables
+from tailtwin.traces.forest import Forest
+from tailtwin.traces.pools import record
+from tailtwin.traces.request_log import RequestLog
+from tailtwin.traces.scratch import check_not_read, keep_beside, stash
+from tailtwin.traces.sizing import CORES, WANTED_REQUESTS
+from tailtwin.traces.survey import Found, PathLike, Paths, survey
+
+_FROM_THE_TRACES = ("load", "duration", "warmup", "tape", "requests")
+_SLOWDOWN, _LAG_SHARE, _FEW_REQUESTS = 2, 0.1, 10
+
+
+class Replay(Result, kw_only=True):
+    """A run's result, with what `Found` says of the traces."""
+
+    formats: dict[str, int]
+    traces: int | None
+    records: int
+    services: int
+    rooted_traces: int
+    root_latency_us: Latency
+    recorded_latency_us: Latency
+    repairs: dict[str, int]
+    skipped_files: dict[str, str]
+
+    def __str__(self) -> str:
+        found = Found(**{name: self[name] for name in Found.__struct_fields__})
+        sides = latency_table({"recorded": self.recorded_latency_us, "replayed": self.latency_us})
+        return "\n".join([*found.lines(), "", as_text(sides), "", as_text(result_view(self))])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """With its tape beside it, so that it can be run again."""
+        kept = keep_beside(Path(self.scenario["tape"]), Path(path))
+        Result.save(msgspec.structs.replace(self, scenario=self.scenario | {"tape": kept.name}), path)
+
+
+def replay(
+    traces: Paths,
+    scenario: Source | None = None,
+    set: Settings | None = None,
+    *,
+    speed: float | None = None,
+    rate: float | str | None = None,
+    live: bool = False,
+    scale_to_host: bool = False,
+    requests: PathLike | None = None,
+    output: PathLike | None = None,
+    cpu_share: Amounts = None,
+    cpu_use: Amounts = None,
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> Replay:
+    """Rerun traces once, `speed` times faster, or in a loop at `rate`; in the simulator, or `live`.
+
+    `scenario` gives the runtime, the platform, the policies and the functions' settings. `requests` is a file
+    for each request's recorded and replayed latency. The other options are those of `import_traces`.
+    """
+    forest, found, assumptions, _, files = survey(traces, columns, time_unit)
+    for file in (requests, output):
+        check_not_read(file, files)
+    tape, _ = record(forest)
+    functions = function_tables(tape, forest.origins, cpu_share, cpu_use)
+    log = None if requests is None else RequestLog(Path(requests), forest)
+    settings = {
+        key: value for key, value in {"load.speed": speed, "load.rate": rate}.items() if value is not None
+    }
+    settings |= set or {}
+    given = {tuple(key_parts(key)) for key in settings}
+    if ("load", "mix") in {parts[:2] for parts in given}:
+        raise InputError(
+            "load.mix: a replay has the recorded requests; to change their mix, import the traces"
+        )
+
+    with inside("" if scenario is None else name_of(scenario)):
+        tables = {} if scenario is None else _setting_of(scenario, functions, assumptions)
+        if (
+            "groups" not in tables
+            and "cores" not in tables.get("runtime", {})
+            and ("runtime", "cores") not in given
+        ):
+            cores = len(os.sched_getaffinity(0)) if live else _ample_cores(forest)
+            tables = merged({"runtime": {"cores": cores}}, tables)
+            why = "as this host has" if live else "so that little queues twice"
+            assumptions.append(f"{cores} cores a node, {why}; runtime.cores says otherwise.")
+        assumptions.append(
+            "recorded times keep the queueing and overheads that they had; the platform's come on top."
+        )
+        del forest
+        replayed = {"tape": str(stash(tape)), "load": {"arrivals": "replayed"}}
+        deployment, scale = deploy(merged({"functions": functions}, tables) | replayed, settings), None
+        if live:
+            from tailtwin.validation.measuring import on_this_host  # The engine runs on Linux alone.
+
+            deployment, scale = on_this_host(deployment, scale_to_host)
+        deployment, capacity_rps = with_plain_rates(deployment)
+        lengths = _lengths(tape, deployment.scenario.load)
+        deployment = deploy(
+            deployment.scenario, {key: text for key, text in lengths.items() if (key,) not in given}
+        )
+        run = (
+            _live_run(deployment, capacity_rps, scale, log)
+            if live
+            else _simulated_run(deployment, capacity_rps, log)
+        )
+    result = run.run(progress)
+    if log:
+        log.write(deployment)
+    if deployment.scenario.load.is_one_replay:
+        result.saturated |= _fell_behind(result, deployment)
+    result.assumptions += assumptions
+    outcome = Replay(**msgspec.structs.asdict(result), **msgspec.structs.asdict(found))
+    if output is not None:
+        outcome.save(output)
+    return outcome
+
+
+def _simulated_run(deployment: Deployment, capacity_rps: float | None, log: RequestLog | None) -> Run:
+    run = Run(deployment, Environment(), capacity_rps)
+    if log:
+        run.on_answer(log.add)
+    return run
+
+
+def _live_run(
+    deployment: Deployment, capacity_rps: float | None, scale: float | None, log: RequestLog | None
+) -> Any:
+    from tailtwin.real.run import Run
+
+    run = Run(deployment, capacity_rps, scale)
+    run.answers = log.answers if log else None
+    return run
+
+
+def _fell_behind(result: Result, deployment: Deployment) -> bool:
+    """Under an overload, a request waits for a share of the whole run."""
+    least_ns = _SLOWDOWN * deployment.graph.latency_ns + _LAG_SHARE * deployment.duration_ns
+    return result.requests.offered >= _FEW_REQUESTS and (result.latency_us.mean or 0) * US > least_ns
+
+
+def _setting_of(
+    scenario: Source, recorded: dict[str, dict[str, Any]], assumptions: list[str]
+) -> dict[str, Any]:
+    """A scenario, less all that the traces stand in for."""
+    tables, _ = read_tables(scenario)
+    functions = tables.get("functions", {})
+    for name in list(functions) if isinstance(functions, dict) else []:
+        if name in recorded and isinstance(table := functions[name], dict):
+            table.pop("steps", None)
+            if recorded[name]["cpu_share"] != ASSUMED:
+                table.pop("cpu_share", None)
+        elif "tape" in tables:  # It was imported from other traces.
+            del functions[name]
+    if functions:
+        assumptions.append("the traces' calls and arrivals stand in for the scenario's steps and load.")
+    return {key: value for key, value in tables.items() if key not in _FROM_THE_TRACES}
+
+
+def _ample_cores(forest: Forest) -> int:
+    """One for each call of the requests that were in flight at once, at most."""
+    first_calls, start_ns = forest.requests["first_call"], forest.requests["arrival_ns"]
+    end_ns = start_ns + forest.calls["duration_ns"][first_calls]
+    bounds = np.append(np.sort(first_calls), len(forest.calls))
+    calls = bounds[np.searchsorted(bounds, first_calls) + 1] - first_calls
+    by_end = end_ns.argsort()
+    ended = np.append(0, calls[by_end].cumsum())[np.searchsorted(end_ns[by_end], start_ns)]
+    return min(max(1 << int((calls.cumsum() - ended).max() - 1).bit_length(), CORES), MAX_CORES)
+
+
+def _lengths(tape: Tape, load: Load) -> dict[str, str]:
+    """Once through; or whole loops, enough for a p99, after a tenth as long to warm up."""
+    if not load.rates:
+        duration_ns, warmup_ns = tape.arrival_ns[-1] / (load.speed or 1) + US, 0.0
+    elif not load.rates[0].amount:
+        raise InputError("load.rate: must be above 0")
+    else:
+        count = len(tape.entry)
+        duration_ns = -(-WANTED_REQUESTS // count) * count * SECOND / load.rates[0].amount
+        warmup_ns = duration_ns / 10
+    if duration_ns > MAX_NS / 2:
+        raise InputError("at that speed or rate the replay would last over half a year, which is the limit")
+    return {"duration": f"{max(duration_ns, 1):.0f}ns", "warmup": f"{warmup_ns:.0f}ns"}
