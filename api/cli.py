@@ -10,6 +10,7 @@ from tailtwin.reproduce_commands import reproduce
 from tailtwin.terminal import (
     Commands,
     json_option,
+    otlp_option,
     output_option,
     prints_to_stderr,
     progress_bar,
@@ -44,11 +45,17 @@ main.add_command(reproduce)
 @set_option
 @json_option
 @output_option
-def simulate(scenario: str, settings: dict[str, Any], as_json: bool, output: str | None) -> None:
+@otlp_option
+def simulate(
+    scenario: str, settings: dict[str, Any], as_json: bool, output: str | None, otlp: str | None
+) -> None:
     """Run a scenario once in the simulator."""
     with prints_to_stderr(), progress_bar("Simulating") as progress:
-        result = tailtwin.Simulation(scenario, settings).run(progress)
+        simulation = tailtwin.Simulation(scenario, settings, record=otlp is not None)
+        result = simulation.run(progress)
     show(result, as_json, output)
+    if otlp is not None:
+        tailtwin.export_otlp(simulation.recording(), otlp)
 
 
 @main.command()

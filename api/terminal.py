@@ -57,6 +57,7 @@ vary_option = click.option(
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
+otlp_option = click.option("--otlp", metavar="FILE", help="Also write the spans: OTLP JSON, .jsonl or .pb.")
 output_option = click.option("-o", "--output", metavar="FILE", help="Also save the JSON document.")
 
 

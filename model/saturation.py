@@ -42,10 +42,8 @@ def backlog_grows(
 
     A higher rate holds more requests in flight, so only growth since then is telling.
     """
-    if (
-        deployment.scenario.load.is_one_replay
-    ):  # Its bursts are no trend, and every request is to have its answer.
-        return False
+    if deployment.scenario.load.is_one_replay:
+        return False  # Its bursts are no trend, and every request is to have its answer.
     if len(samples) - steady_from >= CHECKPOINTS // 16:
         return keeps_growing(samples[steady_from:])
     explained = 10 * rate_rps * deployment.graph.latency_ns / SECOND

@@ -24,7 +24,7 @@ cdef struct Request:
 @cython.final
 cdef class Clients:
     cdef Plan plan
-    cdef public list answers  # if it is set: the number, due time, latency and outcome of each measured request
+    cdef public list answers  # if set: the number, due time, latency and outcome of each measured request
     cdef Arena arena
     cdef Poller poller
     cdef Arrivals arrivals

@@ -90,7 +90,7 @@ def _columns(graph: nx.DiGraph) -> list[list[str]]:
     return columns
 
 
-def _svg(whole: nx.DiGraph) -> bytes:
+def as_svg(whole: nx.DiGraph) -> bytes:
     graph = _busiest(whole)
     columns = _columns(graph)
     rows, left = max(map(len, columns)), float(_MARGIN)
@@ -165,7 +165,7 @@ def _graphml(graph: nx.DiGraph) -> bytes:
 
 
 _ENCODERS: dict[str, Callable[[nx.DiGraph], bytes]] = {
-    ".svg": _svg,
+    ".svg": as_svg,
     ".dot": _dot,
     ".graphml": _graphml,
     ".json": as_json,
