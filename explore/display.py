@@ -25,6 +25,8 @@ def comparison_view(all_rows: list[Row], replications: int) -> RenderableType:
     parts.append(
         line(f"Means of {replications} paired replications.{ties * any(row.tied for row in all_rows)}")
     )
+    assumptions = dict.fromkeys(text for row in all_rows for text in row.assumptions)
+    parts += [line(f"Assumed: {assumption}") for assumption in assumptions]
     errors = {function: text for row in all_rows for function, text in row.errors.items()}
     return Group(
         *parts, *(line(f"The handler of {name} raised:\n{text}", "yellow") for name, text in errors.items())
