@@ -6,7 +6,16 @@ from typing import Any
 
 from tailtwin.model.result import Cpu, Latency, Record, Result
 
-_AS_IN_THE_FIRST = ("source", "rate_rps", "capacity_rps", "seed", "scenario", "version", "format", "assumptions")
+_AS_IN_THE_FIRST = (
+    "source",
+    "rate_rps",
+    "capacity_rps",
+    "seed",
+    "scenario",
+    "version",
+    "format",
+    "assumptions",
+)
 
 
 def pooled(results: Sequence[Result]) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from tailtwin.model.errors import InputError, inside
 from tailtwin.model.load import Load
 from tailtwin.model.reading import Settings, Source, deploy, name_of, read_tables
 from tailtwin.model.result import Latency, Result
-from tailtwin.model.runtime import MAX_CORES
 from tailtwin.model.tables import key_parts, merged
 from tailtwin.model.tape import Tape
 from tailtwin.model.units import MAX_NS, SECOND, US
@@ -27,7 +26,7 @@ from tailtwin.traces.forest import Forest
 from tailtwin.traces.pools import record
 from tailtwin.traces.request_log import RequestLog
 from tailtwin.traces.scratch import check_not_read, keep_beside, stash
-from tailtwin.traces.sizing import CORES, WANTED_REQUESTS
+from tailtwin.traces.sizing import WANTED_REQUESTS, cores_for
 from tailtwin.traces.survey import Found, PathLike, Paths, survey
 
 _FROM_THE_TRACES = ("load", "duration", "warmup", "tape", "requests")
@@ -188,7 +187,7 @@ def _ample_cores(forest: Forest) -> int:
     calls = bounds[np.searchsorted(bounds, first_calls) + 1] - first_calls
     by_end = end_ns.argsort()
     ended = np.append(0, calls[by_end].cumsum())[np.searchsorted(end_ns[by_end], start_ns)]
-    return min(max(1 << int((calls.cumsum() - ended).max() - 1).bit_length(), CORES), MAX_CORES)
+    return cores_for(int((calls.cumsum() - ended).max()))
 
 
 def _lengths(tape: Tape, load: Load) -> dict[str, str]:

@@ -25,8 +25,9 @@ def test_counts_are_right_and_the_scenario_runs(tmp_path, name):
         assert imported.rooted_traces == expected["rooted_traces"]
         roots_us = [imported.root_latency_us.p50, imported.root_latency_us.max]
         assert roots_us == pytest.approx((expected["root_us"] or [None] * 3)[1:])
-    requests = tailtwin.simulate(tmp_path / "app.toml", {"runtime.cores": 64}).requests
-    assert requests.completed > 0 == requests.failed
+    result = tailtwin.simulate(tmp_path / "app.toml")
+    assert result.requests.completed == result.requests.offered > 0
+    assert not result.saturated
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)

@@ -182,7 +182,12 @@ def test_the_mix_the_rate_and_the_defaults(tmp_path):
 
 @pytest.mark.parametrize(
     ("duration_us", "every_us", "warning"),
-    [(100, 0, "the traces give no rate"), (10**6, 1000, "overloads 8 cores"), (100, 10**7, "raise duration")],
+    [
+        (100, 0, "the traces give no rate"),
+        (10**4, 1000, "of 32 cores"),
+        (10**7, 1000, "overloads them"),
+        (100, 10**7, "raise duration"),
+    ],
 )
 def test_a_doubtful_load_is_pointed_out(tmp_path, duration_us, every_us, warning):
     assert warning in str(imported(tmp_path, *[span("a", 0, duration_us)] * 3, every_us=every_us))
