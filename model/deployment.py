@@ -7,13 +7,13 @@ from itertools import accumulate, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tailtwin.model.application import Workers, every_step
+from tailtwin.model.application import MAX_WORKERS, Workers, every_step
 from tailtwin.model.callgraph import CallGraph
 from tailtwin.model.distributions import cumulative_shares
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.load import TAPED_ARRIVALS
 from tailtwin.model.platform import resolve_platform
-from tailtwin.model.runtime import MAX_NODES, PRESET_POLICIES, Runtime, resolve_runtime
+from tailtwin.model.runtime import MAX_NODES, OTHER_POLICIES, PRESET_POLICIES, Runtime, resolve_runtime
 from tailtwin.model.scenario import Group, Scenario
 from tailtwin.model.units import nanoseconds
 
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 MAX_THREADS = 5_000_000
 USUAL_WINDOWS = 50
 MAX_WINDOWS = 1000
+# A call that waits holds nothing of an executor, so there is no pool to run out.
+EXECUTORS_POOL = Workers(MAX_WORKERS, MAX_WORKERS, MAX_WORKERS)
+NEEDS = {
+    "placement": 'it places calls on executors, so set runtime.preset = "pyrosome"',
+    "scaler": "say how far it may go, with runtime.max_nodes",
+}
 GATEWAY_KEYS = ("gateway", "gateway_threads", "gateway_cap", "server")
 
 
@@ -77,7 +83,7 @@ class Deployment:
 
     def group_of(self, node: int) -> NodeGroup:
         """Nodes are numbered group by group."""
-        ends = list(accumulate(group.runtime.nodes for group in self.groups))
+        ends = list(accumulate(group.runtime.most_nodes for group in self.groups))
         return self.groups[bisect_right(ends, node)]
 
     def _window_ns(self) -> int:
@@ -145,12 +151,19 @@ class Deployment:
         for service in bounds if group.services is None else group.services:
             if service not in bounds:
                 raise InputError(f"groups.{name}.services: {unknown('service', service, bounds)}")
-            pools[service] = bounds[service] or _as_bounds(runtime.workers)
+            pools[service] = (
+                EXECUTORS_POOL if runtime.has_executors else bounds[service] or _as_bounds(runtime.workers)
+            )
         policies = {kind: self._policy(kind, group, runtime) for kind in ("concurrency", "ordering")}
+        for kind, applies in (("placement", runtime.has_executors), ("scaler", runtime.max_nodes)):
+            if applies:
+                policies[kind] = self._policy(kind, group, runtime)
+            elif getattr(group.policies, kind) is not None:
+                raise InputError(f"groups.{name}.policies.{kind}: {NEEDS[kind]}")
         return NodeGroup(name, runtime, pools, policies)
 
     def _policy(self, kind: str, group: Group, runtime: Runtime) -> Any:
-        chosen: Any = PRESET_POLICIES[runtime.preset][kind]
+        chosen: Any = (OTHER_POLICIES | PRESET_POLICIES[runtime.preset])[kind]
         for given in (getattr(self.scenario.policies, kind), getattr(group.policies, kind)):
             if isinstance(given, dict) and "use" not in given:
                 # Parameters alone go to the policy that is chosen already.
@@ -160,16 +173,20 @@ class Deployment:
         return chosen
 
     def _check_groups(self) -> None:
+        for kind, need in NEEDS.items():
+            is_used = any(kind in group.policies for group in self.groups)
+            if getattr(self.scenario.policies, kind) is not None and not is_used:
+                raise InputError(f"policies.{kind}: {need}")
         hosted = {service for group in self.groups for service in group.pools}
         for service in self.service_of.values():
             if service not in hosted:
                 raise InputError(f"groups: none of them has the service {service!r}")
-        if sum(group.runtime.nodes for group in self.groups) > MAX_NODES:
+        if sum(group.runtime.most_nodes for group in self.groups) > MAX_NODES:
             raise InputError(f"groups: their nodes are over the limit of {MAX_NODES:,}")
         threads = sum(
-            group.runtime.nodes * max(1, min(pool.min, group.runtime.cores) if shared else pool.min)
+            group.runtime.most_nodes * max(1, min(pool.min, group.runtime.cores) if shared else pool.min)
             for group in self.groups
-            for shared in [group.runtime.threads == "event-loop"]
+            for shared in [group.runtime.threads != "per-worker"]
             for pool in group.pools.values()
         )
         if threads > MAX_THREADS:

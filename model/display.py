@@ -79,6 +79,7 @@ def result_view(result: Result) -> RenderableType:
         line(f"{result.source.capitalize()} {result.duration_s:.4g} s of {rate_text(result)}.", "bold"),
         line(f"Requests: {counts}. Throughput: {result.throughput_rps:,.1f} a second."),
         line(f"CPU: {cpu.busy_cores:.2f} of {cpu.cores} cores busy{cost}."),
+        *map(line, _scaling_lines(result)),
         *map(line, _measurement_lines(result)),
         line(""),
         table([""], ["count", "mean", "p50", "p90", "p99", "p99.9", "max"], rows),
@@ -103,10 +104,22 @@ def _steps_table(steps: list[Period]) -> Table:
     return table(["step from"], ["offered/s", "served/s", "p50", "p99", "max", "busy cores"], rows)
 
 
+def _scaling_lines(result: Result) -> Iterator[str]:
+    for group in dict.fromkeys(step.group for step in result.scaling):
+        steps = [step for step in result.scaling if step.group == group]
+        most = max(steps, key=lambda step: step.serving)
+        yield (
+            f"Nodes{f' of {group}' if group else ''}: {steps[0].serving} at first, "
+            f"at most {most.serving} from {most.at_s:.4g} s, and {steps[-1].serving} at the end."
+        )
+
+
 def _measurement_lines(result: Result) -> Iterator[str]:
     if measurement := result.measurement:
         late = measurement.generator_late_us
         yield f"The generator ran late by {time_text(late.p50)} at p50 and {time_text(late.p99)} at p99."
+        if measurement.emulated:
+            yield "The cores were emulated: each executor slept through its work."
         if measurement.scaled_by:
             yield f"Scaled to this host: cores and load are {measurement.scaled_by:.3g} of the scenario's."
         if measurement.lost_workers:

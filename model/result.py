@@ -132,12 +132,22 @@ class OverTime(Record):
         return cls(*map(column, cls.__struct_fields__))
 
 
+class Scaling(Record):
+    """A group's nodes from this time on, counted from the start of the warm-up."""
+
+    at_s: float
+    group: str
+    serving: int
+    starting: int
+
+
 class Measurement(Record):
     """What only a run on the live engine has."""
 
     generator_late_us: Latency  # how long after they were due its requests were sent
     scaled_by: float | None  # its cores and its load, to fit the host
     lost_workers: int
+    emulated: bool = False  # its executors slept through their work
 
 
 class Result(Record, kw_only=True):
@@ -155,6 +165,7 @@ class Result(Record, kw_only=True):
     capacity_rps: float | None  # what a rate in per cent was taken of
     deadlock: list[str] | None  # services that wait for each other's workers, the first repeated last
     errors: dict[str, str]  # the first traceback of each handler that raised
+    scaling: list[Scaling] = []
     measurement: Measurement | None = None
     over_time: OverTime = msgspec.field(default_factory=OverTime)
     load_steps: list[Period] = []  # of a stepped load

@@ -79,6 +79,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "channel": "ring",
         "waiting": "spin",
         "spin": "200us",
+        "grace": "1s",
         "gateway": "embedded",
     },
     "rpc": {
@@ -106,7 +107,7 @@ PRESET_POLICIES = {
     "openfaas": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
 }
 # For the runtimes that have executors, or `max_nodes`.
-OTHER_POLICIES = {"placement": "soft-partition", "scaler": "kubernetes"}
+OTHER_POLICIES = {"placement": "earliest-idle", "scaler": "kubernetes"}
 
 
 def resolve_runtime(given: dict[str, Any], key: str = "runtime") -> Runtime:

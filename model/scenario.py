@@ -16,6 +16,8 @@ class Policies(Table):
     balancer: Any = None
     concurrency: Any = None
     ordering: Any = None
+    placement: Any = None
+    scaler: Any = None
 
 
 class Group(Table):

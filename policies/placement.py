@@ -21,6 +21,7 @@ FUSIONS = ("never", "always", "adaptive")
 ALWAYS = cython.declare(cython.char, 1)
 ADAPTIVE = cython.declare(cython.char, 2)
 # A fused request never beats its serial time, so only the others can tell that the load has fallen.
+# They are let through while half the cores are idle; among fused ones they would be the whole tail.
 UNFUSED_ONE_IN = cython.declare(cython.int, 32)
 
 
@@ -120,6 +121,11 @@ class Placement(Policy):
         fusion, timings = self.fusion[call.origin.function], self.table.timings + call.origin.function
         if fusion != ADAPTIVE or timings.latency.ns <= timings.serial.ns:
             return fusion == ALWAYS
+        idle = cython.declare(cython.int, 0)
+        for core in range(self.table.core_count):
+            idle += is_idle(self.table.cores + core)
+        if 2 * idle < self.table.core_count:
+            return True
         self.fusable += 1
         return self.fusable % UNFUSED_ONE_IN != 0
 

@@ -20,6 +20,7 @@ from tailtwin.sim.clients import Answer
 from tailtwin.sim.cluster import Cluster
 from tailtwin.sim.deadlock import find_deadlock
 from tailtwin.sim.environment import Environment
+from tailtwin.sim.scaling import Fleets
 
 if TYPE_CHECKING:
     from tailtwin.model.recording import Recording
@@ -49,6 +50,7 @@ class Run:
         self._recorder = recorder
         self._handlers = Handlers(deployment.scenario)
         self._cluster = Cluster(deployment, env, self._handlers, recorder)
+        self._fleets = Fleets(deployment, self._cluster, env)
         self._clients = self._cluster.clients
         self._series = self._clients.series = Series(deployment)
         self._clients.measure_from_ns = deployment.warmup_ns
@@ -113,7 +115,7 @@ class Run:
                 break
 
         env.process(self._sample_cpu())
-        cpu_before_ns, completed_before = readings.cpu_ns(self._cluster), clients.completed
+        cpu_before_ns, completed_before = self._fleets.cpu_ns(), clients.completed
         for checkpoint_ns in _checkpoints(env.now, deployment.duration_ns, CHECKPOINTS):
             yield env.timeout(checkpoint_ns - env.now) | self._overwhelmed
             self._samples.append(Sample(clients.arrived, self.in_flight))
@@ -122,7 +124,7 @@ class Run:
                 clients.end_ns = env.now
                 break
         cpu_ns, completed = (
-            readings.cpu_ns(self._cluster) - cpu_before_ns,
+            self._fleets.cpu_ns() - cpu_before_ns,
             clients.completed - completed_before,
         )
 
@@ -143,7 +145,9 @@ class Run:
         requests = readings.requests(cluster)
         measured_ns = max(1, self._clients.end_ns - self._clients.measure_from_ns)
         deadlock = find_deadlock(cluster) if self.in_flight else None
-        cores = sum(group.runtime.nodes * group.runtime.cores for group in self._deployment.groups)
+        cores = sum(
+            self._fleets.most_serving(group) * group.runtime.cores for group in self._deployment.groups
+        )
         return Result(
             source="simulated",
             saturated=saturated or deadlock is not None,
@@ -159,6 +163,7 @@ class Run:
             capacity_rps=self._capacity_rps,
             deadlock=deadlock,
             errors=self._handlers.errors,
+            scaling=self._fleets.history,
             over_time=self._series.over_time(self._clients.end_ns),
             load_steps=self._series.load_steps(self._clients.end_ns),
             seed=self.scenario.seed,
@@ -170,7 +175,7 @@ class Run:
         for edge_ns in self._series.edges_ns[:-1]:
             if edge_ns > self.env.now:
                 yield self.env.timeout(edge_ns - self.env.now)
-            self._series.sample_cpu(edge_ns, readings.cpu_ns(self._cluster))
+            self._series.sample_cpu(edge_ns, self._fleets.cpu_ns())
 
     def _on_refusals(self) -> None:
         if not self._full.triggered:

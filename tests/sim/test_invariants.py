@@ -48,7 +48,7 @@ def scenarios(draw):
         for index, name in enumerate(NAMES)
     }
     runtime = {
-        "preset": st.sampled_from(["nightcore", "tailtwin"]),
+        "preset": st.sampled_from(["nightcore", "tailtwin", "pyrosome"]),
         "nodes": st.integers(1, 3),
         "cores": st.integers(3, 5),
         "io_threads": st.integers(1, 2),
@@ -60,7 +60,16 @@ def scenarios(draw):
         "gateway_cap": st.sampled_from([0, 2]),
         "internal_calls": st.sampled_from(["local", "gateway"]),
     }
-    kinds = ["balancer", "concurrency", "ordering"]
+    chosen = draw(st.fixed_dictionaries({}, optional=runtime))
+    policies = {
+        kind: draw(st.sampled_from(list(BUILT_IN[kind]))) for kind in ("balancer", "concurrency", "ordering")
+    }
+    if chosen.get("preset") == "pyrosome":
+        chosen["pin"] = False
+        placements, fusions = map(
+            st.sampled_from, (list(BUILT_IN["placement"]), ["never", "always", "adaptive"])
+        )
+        policies["placement"] = {"use": draw(placements), "fuse": draw(fusions)}
     noisy = {
         "hyperthreads": True,
         "stalls_per_second": 100,
@@ -73,9 +82,9 @@ def scenarios(draw):
         "duration": "30ms",
         "functions": functions,
         "load": {"rate": draw(st.sampled_from([1000, 8000])), "mix": {"f0": 3, "f1": 1}},
-        "runtime": draw(st.fixed_dictionaries({}, optional=runtime)),
+        "runtime": chosen,
         "platform": draw(st.sampled_from([{"preset": "ideal"}, {}, noisy])),
-        "policies": {kind: draw(st.sampled_from(list(BUILT_IN[kind]))) for kind in kinds},
+        "policies": policies,
     }
 
 

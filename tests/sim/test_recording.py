@@ -52,6 +52,8 @@ BUSY = {
 }
 SETUPS = [
     {},
+    {"runtime.preset": "pyrosome"},
+    {"runtime.preset": "pyrosome", "policies.placement": "work-stealing", "runtime.nodes": 2},
     {"platform.preset": "ideal"},
     {"runtime.waiting": "poll", "runtime.cores": 8, "runtime.pin": True},
     {"runtime.preset": "nightcore", "runtime.io_threads": 2, "runtime.nodes": 2},
