@@ -63,6 +63,14 @@ def rate_text(result: Result) -> str:
     return load
 
 
+def headline(result: Result) -> str:
+    return f"{result.source.capitalize()} {result.duration_s:.4g} s of {rate_text(result)}."
+
+
+def assumption_lines(result: Result) -> list[Text]:
+    return [line(f"Assumed: {assumption}") for assumption in result.assumptions]
+
+
 def result_view(result: Result) -> RenderableType:
     requests, cpu = result.requests, result.cpu
     counts = ", ".join(f"{requests[name]:,} {name}" for name in requests.__struct_fields__)
@@ -76,7 +84,7 @@ def result_view(result: Result) -> RenderableType:
     ]
     hidden = len(result.functions) - len(busiest)
     return Group(
-        line(f"{result.source.capitalize()} {result.duration_s:.4g} s of {rate_text(result)}.", "bold"),
+        line(headline(result), "bold"),
         line(f"Requests: {counts}. Throughput: {result.throughput_rps:,.1f} a second."),
         line(f"CPU: {cpu.busy_cores:.2f} of {cpu.cores} cores busy{cost}."),
         *map(line, _scaling_lines(result)),
@@ -85,8 +93,8 @@ def result_view(result: Result) -> RenderableType:
         table([""], ["count", "mean", "p50", "p90", "p99", "p99.9", "max"], rows),
         *([line(f"{hidden:,} more functions are in --json.")] if hidden else []),
         *([Group("", _steps_table(result.load_steps))] if 1 < len(result.load_steps) <= MOST_STEPS else []),
-        *(line(f"Assumed: {assumption}") for assumption in result.assumptions),
-        *(line(f"\n{warning}", "yellow") for warning in _warnings(result)),
+        *assumption_lines(result),
+        *(line(f"\n{warning}", "yellow") for warning in warnings_of(result)),
     )
 
 
@@ -135,7 +143,7 @@ def _latency_row(name: str, count: int, latency: Latency) -> list[str]:
     return [name, f"{count:,}", *[time_text(latency[figure]) for figure in latency.__struct_fields__]]
 
 
-def _warnings(result: Result) -> Iterator[str]:
+def warnings_of(result: Result) -> Iterator[str]:
     if result.deadlock:
         yield f"Deadlock: the workers of these services wait for each other: {' -> '.join(result.deadlock)}."
     elif result.saturated:

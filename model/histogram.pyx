@@ -3,7 +3,7 @@
 from libc.math cimport ceil
 from libc.stdint cimport int64_t
 
-from tailtwin.model.result import Latency
+from tailtwin.model.result import PERCENTILES, Latency
 
 
 cdef double _percentile_ns(Histogram* histogram, double probability) noexcept:
@@ -36,3 +36,11 @@ cdef object summarize(Histogram* histogram):
     percentiles_ns = [_percentile_ns(histogram, probability) for probability in (0.5, 0.9, 0.99, 0.999)]
     figures_ns = [histogram.total_ns / histogram.count, *percentiles_ns, histogram.greatest_ns]
     return Latency(*[round(figure_ns) / 1000 for figure_ns in figures_ns])
+
+
+def percentiles_us(bytes content):
+    """Of the bytes of a histogram, of which an empty one may have none."""
+    cdef Histogram* histogram = <Histogram*><char*>content
+    if not content or not histogram.count:
+        return dict.fromkeys(PERCENTILES)
+    return {name: round(_percentile_ns(histogram, share)) / 1000 for name, share in PERCENTILES.items()}

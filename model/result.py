@@ -15,6 +15,11 @@ CPU_ASSUMPTION = (
     "own time outside client spans is all work on a core. A trace cannot tell, and capacity hangs on it: "
     "give --cpu-share or --cpu-use with the traces, or set each function's cpu_share."
 )
+# What `percentiles_us` holds: enough to draw a tail from, or to set a goal by.
+PERCENTILES = {
+    f"p{percent:g}": percent / 100
+    for percent in (1, 10, 25, 50, 75, 80, 90, 95, 98, 99, 99.5, 99.8, 99.9, 99.95, 99.99, 99.999)
+}
 
 
 @cache
@@ -157,6 +162,7 @@ class Result(Record, kw_only=True):
     requests: Requests
     calls: Calls
     latency_us: Latency
+    percentiles_us: dict[str, float | None] = {}
     functions: dict[str, FunctionResult]
     request_kinds: dict[str, KindResult]
     cpu: Cpu
@@ -180,10 +186,20 @@ class Result(Record, kw_only=True):
         if not self.assumptions and any(function.get("cpu_share") == "assumed" for function in functions):
             self.assumptions = [CPU_ASSUMPTION]
 
-    def __str__(self) -> str:
-        from tailtwin.model.display import as_text, result_view
+    def view(self) -> Any:
+        from tailtwin.model.display import result_view
 
-        return as_text(result_view(self))
+        return result_view(self)
+
+    def __str__(self) -> str:
+        from tailtwin.model.display import as_text
+
+        return as_text(self.view())
+
+    def _repr_html_(self) -> str:
+        from tailtwin.model.markup import as_html
+
+        return as_html(self.view())
 
 
 class _Stamp(msgspec.Struct):

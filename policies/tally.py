@@ -11,6 +11,7 @@ from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED, TIMED_OUT
 from cython.cimports.tailtwin.policies.tally import TallyRow
 
+from tailtwin.model.histogram import percentiles_us
 from tailtwin.model.result import FunctionResult, KindResult, Latency, Requests
 
 Counts = list[tuple[list[int], bytes]]
@@ -52,12 +53,19 @@ class Tally:
         return Requests(offered, completed, failed, shed, offered - completed - failed - shed)
 
     def latency(self) -> Latency:
-        """Of all the rows together."""
+        whole = cython.cast(Tally, self._whole())
+        return summarize(whole.rows.latency)
+
+    def percentiles(self) -> dict[str, float | None]:
+        return percentiles_us(self._whole().counts()[0][1])
+
+    def _whole(self) -> Tally:
+        """All the rows as one."""
         whole = Tally(("",))
         for index in range(len(self.names)):
             if self.rows[index].latency:
                 absorb(whole._histogram(0), self.rows[index].latency)
-        return summarize(whole.rows.latency)
+        return whole
 
     def request_kinds(self) -> dict[str, KindResult]:
         results = {}

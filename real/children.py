@@ -3,27 +3,23 @@
 It is spawned, not forked: its parent has threads. What a script or a notebook defines is sent by value.
 """
 
-import io
 import os
 import pickle
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
 from multiprocessing.connection import Connection, Pipe
-from types import FunctionType
 from typing import Any
 
-import cloudpickle
-
 from tailtwin.model.errors import EngineError, InputError, PolicyError
+from tailtwin.model.pickling import pickled
 
 
 class Child:
     def __init__(self, main: Callable[..., None], *arguments: Any, fds: Sequence[int] = ()) -> None:
         """Runs `main(parent, *arguments)`, which must first reply whether it has started."""
-        job = _pickled((main, arguments))
+        job = pickled((main, arguments))
         self.connection, theirs = Pipe()
         self._lock = threading.Lock()
         with theirs:
@@ -44,7 +40,7 @@ class Child:
 
     def send(self, method: str, *arguments: Any) -> None:
         try:
-            self.connection.send_bytes(_pickled((method, arguments)))
+            self.connection.send_bytes(pickled((method, arguments)))
         except OSError:
             raise self._died() from None
 
@@ -84,30 +80,6 @@ class Parent:
             self.connection.send((error, value))
         except OSError:
             os._exit(0)
-
-
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """What a fresh process could not import, such as a test's module, goes by value too."""
-        module = sys.modules.get(value.__module__) if isinstance(value, type | FunctionType) else None
-        if module and not _can_be_imported(module.__name__.partition(".")[0]):
-            cloudpickle.register_pickle_by_value(module)
-        return super().reducer_override(value)
-
-
-@cache
-def _can_be_imported(package: str) -> bool:
-    return any(finder.find_spec(package, None) for finder in sys.meta_path)
-
-
-def _pickled(value: Any) -> bytes:
-    try:
-        _Pickler(stream := io.BytesIO()).dump(value)
-        return stream.getvalue()
-    except (TypeError, pickle.PicklingError) as error:
-        raise InputError(
-            f'a handler or a policy cannot be sent to another process ({error}); name it as "file.py:name"'
-        ) from None
 
 
 def _main() -> None:

@@ -34,11 +34,13 @@ from cython.cimports.tailtwin.real.links import (
     put_message,
     receive,
 )
+from cython.cimports.tailtwin.real.marks import ANSWERED, SENT, SETTLED, Mark, Marker, MarkKind
 from cython.cimports.tailtwin.real.messages import (
     CALL_MESSAGE,
     MAX_PAYLOAD_BYTES,
     MEASURED,
     WAS_SHED,
+    Header,
     Message,
     make_answer,
 )
@@ -61,6 +63,7 @@ class Clients:
     tally: Tally
     lateness: Tally
     stopped: bool
+    marker: Marker | None
     backlog: int
     answers: list[tuple[int, int, int, int]] | None
 
@@ -110,7 +113,7 @@ class Clients:
         with cython.nogil:
             self._drive(self.end_ns)
             while not self.stopped:
-                self.poller.wait(self.poller.now_ns + LONGEST_SLEEP_NS // 10)
+                self._wait(self.poller.now_ns + LONGEST_SLEEP_NS // 10)
                 self._take_answers()
 
     def backlog_samples(self) -> list[Sample]:
@@ -127,9 +130,12 @@ class Clients:
                 self.next_sample_ns += self.sample_gap_ns
             if now_ns >= until_ns and self._next_due_ns() >= until_ns:
                 break
-            self.poller.wait(self.start_ns + min(self._next_due_ns(), until_ns, now_ns + LONGEST_SLEEP_NS))
+            self._wait(self.start_ns + min(self._next_due_ns(), until_ns, now_ns + LONGEST_SLEEP_NS))
             self._take_answers()
         return 0
+
+    def _wait(self, until_ns: int) -> int:
+        return self.poller.wait(until_ns) if self.marker is None else self.marker.wait(self.poller, until_ns)
 
     def _send_due(self, now_ns: int, until_ns: int) -> int:
         """A batch at most, so that a generator that is behind still takes its answers."""
@@ -170,6 +176,8 @@ class Clients:
             header.key = entry_key(self.plan, number, key, position, header.function)
             size_bytes = draw(self.plan.functions[header.function].input_bytes, derive(header.key, FOR_INPUT))
             header.size_bytes = min(size_bytes, MAX_PAYLOAD_BYTES)
+            if self.marker is not None:
+                self.marker.mark(SENT, header).since_ns = header.request_started_ns
             self.next_link = (self.next_link + 1) % self.link_count
             put_message(self.links + self.next_link, self.links[self.next_link].output, cython.address(call))
             self.poller.send(self.links + self.next_link)
@@ -186,6 +194,8 @@ class Clients:
                 request.failed |= answer.header.outcome != COMPLETED
                 request.was_shed |= answer.header.flags & WAS_SHED != 0
                 request.unanswered -= 1
+                if self.marker is not None:
+                    self._mark(ANSWERED, request, answer.header.key, self.poller.now_ns)
                 if not request.unanswered:
                     self._end(request, self.poller.now_ns - self.start_ns)
             self.poller.send(link)
@@ -201,11 +211,22 @@ class Clients:
                     self.answers.append((request.number, request.due_ns, latency_ns, outcome))
         self.series.note_answer(request.due_ns, now_ns, latency_ns, outcome == COMPLETED)
         self.completed_in_time += outcome == COMPLETED and self.measure_from_ns <= now_ns < self.end_ns
+        if self.marker is not None:
+            mark = self._mark(SETTLED, request, 0, self.start_ns + now_ns)
+            mark.subject, mark.outcome, mark.since_ns = request.kind, outcome, self.start_ns + request.due_ns
         self.backlog -= 1
         if self.closed_loop:
             self._think(request.number + self.closed_loop, now_ns)
         recycle(self.requests, request)
         return 0
+
+    def _mark(self, kind: MarkKind, request: Request, key: int, at_ns: int) -> Mark:
+        call = cython.declare(Header)
+        call.request, call.key = request.number, key
+        call.flags = MEASURED if request.due_ns >= self.measure_from_ns else 0
+        mark = cython.cast(Marker, self.marker).mark(kind, cython.address(call))
+        mark.at_ns = at_ns
+        return mark
 
     def _think(self, number: int, now_ns: int) -> int:
         think_ns = draw(self.think, derive(derive(self.key, number), FOR_THINKING))

@@ -98,3 +98,10 @@ def _resized(deployment: Deployment, factor: float) -> dict[str, Any]:
             settings[f"{own}.io_threads"] = max(1, min(int(runtime.io_threads * factor), cores - 1))
             settings[f"{own}.pin"] = runtime.pin and cores > 1
     return settings
+
+
+def on_this_host(deployment: Deployment, scale_to_host: bool) -> tuple[Deployment, float | None]:
+    if scale_to_host:
+        return scaled_to_host(deployment)
+    check_fits(deployment)
+    return deployment, None

@@ -7,21 +7,25 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tailtwin.model.deployment import Deployment
-from tailtwin.model.errors import EngineError, PolicyError
+from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.result import Cpu, Measurement, Result, version
 from tailtwin.model.saturation import CHECKPOINTS, backlog_grows, backlog_limit, patience_ns
 from tailtwin.model.units import MS, SECOND, US
 from tailtwin.policies.choosing import check_policies, scenario_as_written
 from tailtwin.real.blueprint import Blueprint
-from tailtwin.real.channels import End, new_channel
+from tailtwin.real.channels import End, new_channel, shared_memory
 from tailtwin.real.children import Child, Parent
 from tailtwin.real.clients import Clients
 from tailtwin.real.front import Front
+from tailtwin.real.marks import MARKS_BYTES, Marker
 from tailtwin.real.nodes import answer_parent
 from tailtwin.real.status import Status
+
+if TYPE_CHECKING:
+    from tailtwin.model.recording import Recording
 
 LEAD_NS = 20 * MS  # for the processes that have just started to fall quiet
 GLANCE_NS = 250 * MS  # between looks at the run; each takes a core from it for a moment
@@ -36,12 +40,18 @@ class Run:
     """
 
     def __init__(
-        self, deployment: Deployment, capacity_rps: float | None = None, scale: float | None = None
+        self,
+        deployment: Deployment,
+        capacity_rps: float | None = None,
+        scale: float | None = None,
+        record: bool = False,
     ) -> None:
         check_policies(deployment)
         self._deployment, self._capacity_rps, self._scale = deployment, capacity_rps, scale
         self._blueprint = Blueprint(deployment)
         self.answers: list[tuple[int, int, int, int]] | None = None  # a list for the generator to fill
+        self._records = record
+        self._marker: Marker | None = None
 
     def run(self, progress: Progress | None = None) -> Result:
         blueprint = self._blueprint
@@ -54,6 +64,10 @@ class Run:
                 self._clients = Clients(self._deployment, ours, blueprint.epoch_ns)
                 self._clients.answers = self.answers
                 stack.callback(self._clients.close)
+                if self._records:
+                    stack.callback(os.close, marks_fd := shared_memory(MARKS_BYTES))
+                    blueprint.marks = f"/proc/{os.getpid()}/fd/{marks_fd}"
+                    self._marker = self._clients.marker = Marker(blueprint.marks, blueprint.epoch_ns)
                 self._front = Child(
                     _run_front, blueprint, theirs, fds=[fd for end in theirs for fd in end.fds]
                 )
@@ -69,6 +83,14 @@ class Run:
             result = self._conduct()
             self._front.ask("stop")
             return result
+
+    def recording(self) -> "Recording":
+        """Of a run that has ended."""
+        from tailtwin.real.tracing import recording_of  # Other runs start sooner without numpy.
+
+        if self._marker is None:
+            raise InputError("nothing was recorded; make the run with record=True")
+        return recording_of(self._deployment, self._marker, self._clients.start_ns)
 
     def _place_generator(self) -> int:
         os.sched_setaffinity(0, self._blueprint.io_cpus(0, 0))
@@ -135,6 +157,7 @@ class Run:
             requests=requests,
             calls=status.calls,
             latency_us=clients.tally.latency(),
+            percentiles_us=clients.tally.percentiles(),
             functions=status.functions,
             request_kinds=clients.tally.request_kinds(),
             cpu=Cpu(status.cores, busy_cores, cost_us),

@@ -9,6 +9,7 @@ from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED, T
 from cython.cimports.tailtwin.sim.cluster import Cluster
 from cython.cimports.tailtwin.sim.machines import busy_ns
 
+from tailtwin.model.histogram import percentiles_us
 from tailtwin.model.result import Calls, FunctionResult, KindResult, Latency, Requests
 
 
@@ -30,11 +31,21 @@ def calls(cluster: Cluster) -> Calls:
 
 def latency(cluster: Cluster) -> Latency:
     arena = Arena()
+    return summarize(_merged(cluster, arena))
+
+
+def percentiles(cluster: Cluster) -> dict[str, float | None]:
+    arena = Arena()
+    return percentiles_us(cython.cast(cython.p_char, _merged(cluster, arena))[: cython.sizeof(Histogram)])
+
+
+@cython.cfunc
+def _merged(cluster: Cluster, arena: Arena) -> cython.pointer[Histogram]:
     merged = cython.cast(cython.pointer[Histogram], arena.take(cython.sizeof(Histogram)))
     for kind in range(len(cluster.plan.kind_names)):
         if cluster.world.tally.kind_latency[kind]:
             absorb(merged, cluster.world.tally.kind_latency[kind])
-    return summarize(merged)
+    return merged
 
 
 def request_kinds(cluster: Cluster) -> dict[str, KindResult]:

@@ -23,7 +23,7 @@ from tailtwin.sim.environment import Environment
 from tailtwin.sim.scaling import Fleets
 
 if TYPE_CHECKING:
-    from tailtwin.model.recording import Recording
+    from tailtwin.model.recording import Recording, Rows
 
 Process = Generator[simpy.Event, Any, None]
 
@@ -104,6 +104,20 @@ class Run:
             raise InputError("nothing was recorded; make the simulation with record=True")
         return assemble(self._deployment, self._recorder.one_in, *tables_of(self._recorder))
 
+    def watch_cores(self, windows: list[tuple[int, int]]) -> "Rows":
+        """Run past the last of these stretches, and return which thread had which core in them."""
+        from tailtwin.model.recording import tables_of
+
+        assert self._recorder is not None
+        self._recorder.is_on = False
+        for from_ns, to_ns in windows:
+            # A slice is noted as it ends, so the last ones of a stretch come after it.
+            for until_ns, is_within in ((from_ns, False), (2 * to_ns - from_ns, True)):
+                self._recorder.takes_slices = is_within
+                if until_ns > self.env.now:
+                    self.env.run(until=until_ns)
+        return tables_of(self._recorder)[-1]
+
     def _conduct(self) -> Generator[simpy.Event, Any, Result]:
         env, clients, deployment = self.env, self._clients, self._deployment
         for checkpoint_ns in _checkpoints(0, deployment.warmup_ns, CHECKPOINTS // 8):
@@ -155,6 +169,7 @@ class Run:
             requests=requests,
             calls=readings.calls(cluster),
             latency_us=readings.latency(cluster),
+            percentiles_us=readings.percentiles(cluster),
             functions=readings.functions(cluster),
             request_kinds=readings.request_kinds(cluster),
             cpu=Cpu(cores, cpu_ns / measured_ns, cpu_ns / US / completed if completed else None),

@@ -1,10 +1,9 @@
 """The live engine as users call it for one run. Only the simulator knows what a rate of "70%" comes to."""
 
-from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import inside
 from tailtwin.model.reading import Settings, Source, deploy, name_of
 from tailtwin.model.result import Result
-from tailtwin.real import host
+from tailtwin.real.host import on_this_host
 from tailtwin.real.run import Progress, Run
 from tailtwin.sim.capacity import with_plain_rates
 
@@ -21,10 +20,3 @@ def measure(
     with inside(name_of(scenario)):
         deployment, scale = on_this_host(deployment, scale_to_host)
         return Run(*with_plain_rates(deployment), scale).run(progress)
-
-
-def on_this_host(deployment: Deployment, scale_to_host: bool) -> tuple[Deployment, float | None]:
-    if scale_to_host:
-        return host.scaled_to_host(deployment)
-    host.check_fits(deployment)
-    return deployment, None

@@ -113,7 +113,7 @@ def replay(
         replayed = {"tape": str(stash(tape)), "load": {"arrivals": "replayed"}}
         deployment, scale = deploy(merged({"functions": functions}, tables) | replayed, settings), None
         if live:
-            from tailtwin.validation.measuring import on_this_host  # The engine runs on Linux alone.
+            from tailtwin.real.host import on_this_host  # The engine runs on Linux alone.
 
             deployment, scale = on_this_host(deployment, scale_to_host)
         deployment, capacity_rps = with_plain_rates(deployment)
