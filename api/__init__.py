@@ -10,6 +10,10 @@ freshness.check()
 # Names load on first use, which keeps `tailtwin --help` quick.
 _HOMES = {
     "tailtwin.explore.comparison": ["Comparison", "compare"],
+    "tailtwin.explore.explaining": ["Explanation", "explain"],
+    "tailtwin.explore.reporting": ["figures", "report", "save_figures"],
+    "tailtwin.explore.sizing": ["Sizing", "size"],
+    "tailtwin.explore.tuning": ["Tuning", "tune"],
     "tailtwin.model.application": ["Function", "Option", "RequestKind", "Service", "Step", "Workers"],
     "tailtwin.model.context": ["CallFailed", "Context"],
     "tailtwin.model.errors": ["EngineError", "InputError", "PolicyError"],
@@ -35,6 +39,12 @@ __all__ = sorted(_HOME_OF)
 if TYPE_CHECKING:
     from tailtwin.explore.comparison import Comparison as Comparison
     from tailtwin.explore.comparison import compare as compare
+    from tailtwin.explore.explaining import explain as explain
+    from tailtwin.explore.reporting import figures as figures
+    from tailtwin.explore.reporting import report as report
+    from tailtwin.explore.reporting import save_figures as save_figures
+    from tailtwin.explore.sizing import size as size
+    from tailtwin.explore.tuning import tune as tune
     from tailtwin.model.reading import load_scenario as load_scenario
     from tailtwin.real.control import status as status
     from tailtwin.real.serving import serve as serve

@@ -6,6 +6,7 @@ import click
 
 import tailtwin
 from tailtwin.engine_commands import measure, serve, status
+from tailtwin.explore_commands import check, compare, explain, size, tune
 from tailtwin.reproduce_commands import reproduce
 from tailtwin.terminal import (
     Commands,
@@ -16,7 +17,6 @@ from tailtwin.terminal import (
     progress_bar,
     set_option,
     show,
-    vary_option,
 )
 from tailtwin.trace_commands import generate, graph, import_traces, replay
 
@@ -34,6 +34,11 @@ main.add_command(import_traces)
 main.add_command(replay)
 main.add_command(graph)
 main.add_command(generate)
+main.add_command(compare)
+main.add_command(size)
+main.add_command(tune)
+main.add_command(explain)
+main.add_command(check)
 main.add_command(measure)
 main.add_command(serve)
 main.add_command(status)
@@ -56,25 +61,3 @@ def simulate(
     show(result, as_json, output)
     if otlp is not None:
         tailtwin.export_otlp(simulation.recording(), otlp)
-
-
-@main.command()
-@click.argument("scenario")
-@vary_option
-@set_option
-@click.option("--replications", default=5, show_default=True, help="Runs of each combination.")
-@click.option("--jobs", type=int, help="Processes to use.  [default: one for each core]")
-@json_option
-@output_option
-def compare(
-    scenario: str,
-    vary: dict[str, str],
-    settings: dict[str, Any],
-    as_json: bool,
-    output: str | None,
-    **options: Any,
-) -> None:
-    """Simulate every combination, and rank them by p99 within each load."""
-    with prints_to_stderr(), progress_bar("Comparing") as progress:
-        comparison = tailtwin.compare(scenario, vary, settings, progress=progress, **options)
-    show(comparison, as_json, output)

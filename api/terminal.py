@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import tailtwin
 from tailtwin.model.errors import EngineError, InputError, PolicyError
 
 BAD_INPUT = 2
@@ -42,23 +43,42 @@ def _parsed_settings(ctx: click.Context, option: click.Parameter, texts: tuple[s
     return {key: parse_value(value) for key, value in assignments(texts).items()}
 
 
-def _varied(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+def keyed_texts(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     if len(varied := assignments(texts)) < len(texts):
-        raise InputError("--vary names a key twice; give its values together, as KEY=A,B")
+        raise InputError(f"--{option.name} names a key twice; give its values together, as KEY=A,B")
     return varied
+
+
+def _kept_for_show(ctx: click.Context, option: click.Parameter, path: str | None) -> None:
+    ctx.meta[f"tailtwin.{option.name}"] = path
 
 
 set_option = click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_parsed_settings, help="Override a key."
 )
 vary_option = click.option(
-    "--vary", multiple=True, metavar="KEY=A,B", callback=_varied, help="Try each value of a key. Repeatable."
+    "--vary",
+    multiple=True,
+    metavar="KEY=A,B",
+    callback=keyed_texts,
+    help="Try each value of a key. Repeatable.",
 )
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
 otlp_option = click.option("--otlp", metavar="FILE", help="Also write the spans: OTLP JSON, .jsonl or .pb.")
-output_option = click.option("-o", "--output", metavar="FILE", help="Also save the JSON document.")
+
+
+def output_option(command: Callable[..., None]) -> Callable[..., None]:
+    """The files that `show` writes. The command itself is given only `output`."""
+    for name, metavar, about in (
+        ("--figures", "DIR", "Also save each figure, as SVG and PDF."),
+        ("--report", "FILE.html", "Also write one offline page, with figures."),
+    ):
+        command = click.option(
+            name, metavar=metavar, help=about, expose_value=False, callback=_kept_for_show
+        )(command)
+    return click.option("-o", "--output", metavar="FILE", help="Also save the JSON document.")(command)
 
 
 @contextmanager
@@ -98,3 +118,10 @@ def show(record: Any, as_json: bool, output: str | None = None) -> None:
     click.echo(record.to_json() if as_json else str(record))
     if output is not None:
         record.save(output)
+    ctx = click.get_current_context()
+    if (page := ctx.meta.get("tailtwin.report")) is not None:
+        tailtwin.report(
+            record, page, title=f"tailtwin {ctx.info_name} {ctx.params.get('scenario') or ''}".strip()
+        )
+    if (folder := ctx.meta.get("tailtwin.figures")) is not None:
+        tailtwin.save_figures(record, folder)

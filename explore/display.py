@@ -1,53 +1,105 @@
-"""A comparison as tables for people."""
+"""The answers of many runs, as tables for people."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 
 from tailtwin.explore.ranking import Row, is_load_key
-from tailtwin.model.display import line, rate_text, setting_text, table, time_text
+from tailtwin.model.display import assumption_lines, line, rate_text, setting_text, table, time_text
 from tailtwin.model.units import US, format_ns
 
+if TYPE_CHECKING:
+    from tailtwin.explore.comparison import Comparison
 
-def comparison_view(all_rows: list[Row], replications: int) -> RenderableType:
-    keys = list(all_rows[0].settings)
-    rival_keys = [key for key in keys if not is_load_key(key)]
+MOST_FAILURES = 5
+
+
+def comparison_view(comparison: Comparison) -> RenderableType:
+    rival_keys = [key for key in comparison.best.settings if not is_load_key(key)]
     parts: list[RenderableType] = []
-    for load, group in groupby(
-        all_rows, lambda row: [f"{key}={setting_text(row.settings[key])}" for key in keys if is_load_key(key)]
-    ):
+    for load, group in groupby(comparison.rows, lambda row: settings_text(load_of(row))):
         rows = list(group)
-        parts.append(line(": ".join(filter(None, [", ".join(load), rate_text(rows[0])])), "bold"))
-        names = ["rank", *[key.removeprefix("policies.") for key in rival_keys]]
-        figures = ["p99", "95% interval", "p50", "p99.9", "busy cores", "CPU/request"]
-        parts += [table(names, figures, [_comparison_row(row, rival_keys) for row in rows]), line("")]
+        parts.append(line(": ".join(filter(None, [load, rate_text(rows[0])])), "bold"))
+        labels = [[row.rank, *(setting_text(row.settings[key]) for key in rival_keys)] for row in rows]
+        parts += [rows_table(["rank", *map(short_key, rival_keys)], labels, rows), line("")]
+    fewest = min(row.replications for row in comparison.rows)
+    count = f"{fewest} to " * (fewest < comparison.replications) + str(comparison.replications)
     ties = " Rows that share a rank are tied: their paired p99s do not differ at 95%."
     parts.append(
-        line(f"Means of {replications} paired replications.{ties * any(row.tied for row in all_rows)}")
+        line(f"Means of {count} paired replications.{ties * any(row.tied for row in comparison.rows)}")
     )
-    assumptions = dict.fromkeys(text for row in all_rows for text in row.assumptions)
-    parts += [line(f"Assumed: {assumption}") for assumption in assumptions]
-    errors = {function: text for row in all_rows for function, text in row.errors.items()}
     return Group(
-        *parts, *(line(f"The handler of {name} raised:\n{text}", "yellow") for name, text in errors.items())
+        *parts,
+        *(line(warning, "yellow") for warning in _warnings(comparison)),
+        *assumption_lines(comparison.best),
     )
 
 
-def _comparison_row(row: Row, keys: list[str]) -> list[str]:
-    bounds = row.intervals["p99"]
+def rows_table(
+    names: Sequence[str], labels: Sequence[Sequence[object]], rows: Sequence[Row], figure: str = "p99"
+) -> RenderableType:
+    """Each row's labels, then `figure` with its interval, then the other figures."""
+    others = [other for other in ("p50", "p99", "p999") if other != figure]
+    figures = [figure_name(figure), "95% interval", *map(figure_name, others), "busy cores", "CPU/request"]
+    cells = [
+        [
+            *own,
+            time_text(row.latency_us[figure]),
+            margin_text(row.intervals[figure]),
+            *(time_text(row.latency_us[other]) for other in others),
+            f"{row.cpu.busy_cores:.2f}",
+            time_text(row.cpu.us_per_request),
+            _remarks(row),
+        ]
+        for own, row in zip(labels, rows, strict=True)
+    ]
+    return table(names, figures, cells)
+
+
+def margin_text(bounds_us: tuple[float, float] | None) -> str:
+    if bounds_us is None:
+        return "-"
+    return f"\N{PLUS-MINUS SIGN}{format_ns((bounds_us[1] - bounds_us[0]) / 2 * US, 2)}"
+
+
+def figure_name(figure: str) -> str:
+    return "p99.9" if figure == "p999" else figure
+
+
+def short_key(key: str) -> str:
+    return key.removeprefix("policies.")
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{short_key(key)}={setting_text(value)}" for key, value in settings.items())
+
+
+def load_of(row: Row) -> dict[str, Any]:
+    return {key: value for key, value in row.settings.items() if is_load_key(key)}
+
+
+def _remarks(row: Row) -> str:
     remarks = [
         "tied" * row.tied,
         f"deadlock: {' -> '.join(row.deadlock)}" if row.deadlock else "saturated" * row.saturated,
         f"{100 * row.requests.lost_share:.2g}% not completed" if row.requests.lost_share else "",
     ]
-    return [
-        str(row.rank),
-        *[setting_text(row.settings[key]) for key in keys],
-        time_text(row.latency_us.p99),
-        f"\N{PLUS-MINUS SIGN}{format_ns((bounds[1] - bounds[0]) / 2 * US, 2)}" if bounds else "-",
-        time_text(row.latency_us.p50),
-        time_text(row.latency_us.p999),
-        f"{row.cpu.busy_cores:.2f}",
-        time_text(row.cpu.us_per_request),
-        ", ".join(filter(None, remarks)),
-    ]
+    return ", ".join(filter(None, remarks))
+
+
+def _warnings(comparison: Comparison) -> Iterator[str]:
+    bounds = [row.intervals["p99"] for row in comparison.rows if not row.saturated]
+    share = comparison.precision
+    if share and any(high - low > share * (high + low) for low, high in filter(None, bounds)):
+        yield f"Some intervals are still wider than {100 * share:g}%; a longer duration would narrow them."
+    errors = {function: text for row in comparison.rows for function, text in row.errors.items()}
+    for function, text in errors.items():
+        yield f"The handler of {function} raised:\n{text}"
+    for failure in comparison.failures[:MOST_FAILURES]:
+        yield f"\n{settings_text(failure.settings)} failed with seed {failure.seed}: {failure.error}"
+    if len(comparison.failures) > MOST_FAILURES:
+        yield f"\n{len(comparison.failures) - MOST_FAILURES:,} more failures are in --json."

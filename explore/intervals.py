@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, stdev
-
-from scipy.special import stdtrit
+from statistics import fmean
 
 CONFIDENCE = 0.95
 
 Interval = tuple[float, float]
 
 
-def interval(samples: Sequence[float]) -> Interval | None:
-    """The 95% interval of their mean. One sample gives none."""
+def interval(samples: Sequence[float], confidence: float = CONFIDENCE) -> Interval | None:
+    """The interval of their mean. One sample gives none."""
     if len(samples) < 2:
         return None
-    quantile = float(stdtrit(len(samples) - 1, (1 + CONFIDENCE) / 2))
-    half_width = quantile * stdev(samples) / math.sqrt(len(samples))
-    return fmean(samples) - half_width, fmean(samples) + half_width
+    from scipy.special import stdtrit  # It takes longer to load than a short sweep does to start.
+
+    count, mean = len(samples), fmean(samples)
+    variance = math.fsum((sample - mean) ** 2 for sample in samples) / (count - 1)
+    half_width = float(stdtrit(count - 1, (1 + confidence) / 2)) * math.sqrt(variance / count)
+    return mean - half_width, mean + half_width
 
 
 def differ(first: Sequence[float], second: Sequence[float]) -> bool:

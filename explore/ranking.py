@@ -11,12 +11,14 @@ from tailtwin.model.tables import key_parts
 
 # Losing this share of the requests more than a rival moves a p99 by a hundredth of its tail.
 TOLERATED_LOSS = 1e-4
+FIGURES = ("mean", "p50", "p90", "p99", "p999")
 
 
 class Row(Result, kw_only=True):
     """One combination: the pooled result of its replications, and its place among its rivals."""
 
     settings: dict[str, Any]
+    replications: int
     rank: int = 1  # rivals that are tied share one
     tied: bool = False
     loses_more: bool = False  # it failed, shed or left more requests than a rival did
@@ -28,32 +30,44 @@ def is_load_key(key: str) -> bool:
     return key_parts(key)[0] == "load"
 
 
-def ranked(settings: Sequence[dict[str, Any]], replicated: Sequence[Sequence[Result]]) -> list[Row]:
-    """Best first: those that kept up, then those that lost the fewest requests, then by p99."""
-    rows = [_row(own, results) for own, results in zip(settings, replicated, strict=True)]
-    for row in rows:
-        least_lost = min(rival.requests.lost_share for rival in rows if rival.saturated == row.saturated)
-        row.loses_more = row.requests.lost_share > least_lost + TOLERATED_LOSS
-    rows.sort(key=lambda row: (_standing(row), row.latency_us.p99 or math.inf))
-    leader = rows[0]
-    for place, row in enumerate(rows[1:], start=2):
-        if _are_tied(leader, row):
+def ranked(
+    settings: Sequence[dict[str, Any]], replicated: Sequence[Sequence[Result]], figure: str = "p99"
+) -> list[Row]:
+    """Best first: those that kept up, then those that lost the fewest requests, then by `figure`."""
+    rows = [Row(**row_fields(own, results)) for own, results in zip(settings, replicated, strict=True)]
+    samples = {
+        id(row): [result.latency_us[figure] for result in results]
+        for row, results in zip(rows, replicated, strict=True)
+    }
+    for saturated in (False, True):
+        rivals = [row for row in rows if row.saturated == saturated]
+        least_lost = min((row.requests.lost_share for row in rivals), default=0)
+        for row in rivals:
+            row.loses_more = row.requests.lost_share > least_lost + TOLERATED_LOSS
+    rows.sort(key=lambda row: (_standing(row), row.latency_us[figure] or math.inf))
+    leader = None
+    for place, row in enumerate(rows, start=1):
+        if (
+            leader
+            and _standing(leader) == _standing(row)
+            and _are_tied(samples[id(leader)], samples[id(row)])
+        ):
             row.rank, row.tied, leader.tied = leader.rank, True, True
         else:
             row.rank, leader = place, row
     return rows
 
 
-def _row(settings: dict[str, Any], results: Sequence[Result]) -> Row:
-    figures = {
-        name: [result.latency_us[name] for result in results]
-        for name in ("mean", "p50", "p90", "p99", "p999")
-    }
+def row_fields(settings: dict[str, Any], results: Sequence[Result]) -> dict[str, Any]:
+    figures = {name: [result.latency_us[name] for result in results] for name in FIGURES}
     figures["busy_cores"] = [result.cpu.busy_cores for result in results]
     intervals = {name: None if None in samples else interval(samples) for name, samples in figures.items()}
-    return Row(
-        **pooled(results), settings=settings, intervals=intervals, p99_by_replication_us=figures["p99"]
-    )
+    return pooled(results) | {
+        "settings": settings,
+        "replications": len(results),
+        "intervals": intervals,
+        "p99_by_replication_us": figures["p99"],
+    }
 
 
 def _standing(row: Row) -> tuple[bool, float]:
@@ -63,10 +77,5 @@ def _standing(row: Row) -> tuple[bool, float]:
     return False, row.requests.lost_share if row.loses_more else 0
 
 
-def _are_tied(one: Row, other: Row) -> bool:
-    if _standing(one) != _standing(other):
-        return False
-    samples: list[Any] = [one.p99_by_replication_us, other.p99_by_replication_us]
-    if len(samples[0]) == 1 or None in samples[0] + samples[1]:
-        return samples[0] == samples[1]
-    return not differ(*samples)
+def _are_tied(one: list[Any], other: list[Any]) -> bool:
+    return one == other if len(one) == 1 or None in one + other else not differ(one, other)

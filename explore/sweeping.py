@@ -1,82 +1,225 @@
-"""Runs many simulations at once, each in a process of its own."""
+"""Runs many cells on any executor, keeps each result as it comes, and lets no cell's failure stop another."""
 
-import signal
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from itertools import islice
-from typing import NamedTuple
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from contextlib import ExitStack
+from queue import SimpleQueue
+from typing import Any, NamedTuple, Self, TypedDict
 
 import loky
-from msgspec.structs import replace
+import msgspec
 
-from tailtwin.model.deployment import Deployment
+from tailtwin.explore.cells import Cell as Cell
+from tailtwin.explore.cells import Parcel, RunFailed, run_parcel
+from tailtwin.explore.executors import InProcess, dask_cluster, local_processes
+from tailtwin.explore.fingerprints import fingerprint
+from tailtwin.explore.shipping import FilesNeeded, Manifest, Packer
+from tailtwin.explore.store import Store
 from tailtwin.model.errors import InputError, PolicyError
-from tailtwin.model.result import Result
-from tailtwin.model.scenario import Scenario
+from tailtwin.model.result import Result, version
+from tailtwin.model.schema import plain
 from tailtwin.policies.choosing import scenario_as_written
-from tailtwin.sim.environment import Environment
-from tailtwin.sim.run import Run
+
+MOST_SENT_AHEAD = 4096  # to an executor whose size we cannot know
+
+Progress = Callable[[float], object]
+Outcome = Result | InputError | PolicyError
 
 
-class Cell(NamedTuple):
-    """One run. Its scenario's rates are numbers."""
+class Where(TypedDict, total=False):
+    """The keywords of `Sweeper`, which every function that makes many runs takes too."""
 
-    scenario: Scenario
-    replication: int
-    capacity_rps: float | None
+    jobs: int | None
+    executor: Executor | None
+    scheduler: str | None
+    store: str | os.PathLike[str] | bool
+
+
+class _Shared(NamedTuple):
+    """What the replications of one scenario have in common."""
+
+    fingerprint: str | None
+    manifest: Manifest
+    written: dict[str, Any]
+
+
+class _Errand(NamedTuple):
+    position: int
+    cell: Cell
+    shared: _Shared
+    with_files: bool = False
+    alone: bool = False  # It was in a process that died, so it is tried with no other beside it.
 
     @property
-    def seeded(self) -> Scenario:
-        return replace(self.scenario, seed=(self.scenario.seed + self.replication) % 2**63)
+    def key(self) -> str | None:
+        return self.shared.fingerprint and f"{self.shared.fingerprint}-{self.cell.seed}"
 
-    def simulate(self) -> Result:
-        return Run(Deployment(self.seeded), Environment(), self.capacity_rps).run()
+
+class Sweeper:
+    """Runs on `executor`, or on the Dask cluster of `scheduler`, or else on `jobs` cores (by default, all).
+
+    The results are the same on all of them. `store` is the folder that keeps finished runs; `True` is the
+    user's cache, and `False` keeps and reuses none.
+    """
+
+    def __init__(
+        self,
+        jobs: int | None = None,
+        executor: Executor | None = None,
+        scheduler: str | None = None,
+        store: str | os.PathLike[str] | bool = True,
+    ) -> None:
+        if jobs is not None and jobs < 1:
+            raise InputError(f"jobs must be 1 or more, not {jobs}")
+        if sum(choice is not None for choice in (jobs, executor, scheduler)) > 1:
+            raise InputError("jobs, executor and scheduler each say where to run; give only one")
+        self.runs = self.reused = self._processes = 0
+        self._jobs = jobs or loky.cpu_count()
+        self._executor, self._scheduler = executor, scheduler
+        self._is_local = executor is None and scheduler is None
+        self._store = None if store is False else Store(None if store is True else store)
+        self._packer = Packer()
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+        if self._store:
+            self._store.trim()
+
+    def run(self, cells: Sequence[Cell], progress: Progress | None = None) -> list[Outcome]:
+        """Each cell's result, or the error that it ended in."""
+        outcomes: dict[int, Outcome] = {}
+
+        def keep(errand: _Errand, outcome: Outcome) -> None:
+            if isinstance(outcome, Result):
+                # Only this process knows which file a script's own classes came from.
+                outcome.scenario = errand.shared.written | {"seed": outcome.seed}
+                outcome.capacity_rps = errand.cell.capacity_rps
+            outcomes[errand.position] = outcome
+            self.runs += 1
+            if progress:
+                progress(len(outcomes) / len(cells))
+
+        def unstored() -> Iterator[_Errand]:
+            for errand in self._errands(cells):
+                if stored := self._store and errand.key and self._store.get(errand.key):
+                    self.reused += 1
+                    keep(errand, stored)
+                else:
+                    yield errand
+
+        self._spread(unstored(), len(cells), keep)
+        return [outcomes[position] for position in range(len(cells))]
+
+    def results(self, cells: Sequence[Cell], progress: Progress | None = None) -> list[Result]:
+        """As `run`, but the first error is raised."""
+        return [succeeded(outcome) for outcome in self.run(cells, progress)]
+
+    def _errands(self, cells: Sequence[Cell]) -> Iterator[_Errand]:
+        known: dict[int, _Shared] = {}
+        for cell in cells:  # All at once, before any file can be edited.
+            if id(cell.scenario) not in known:
+                tables = plain(cell.scenario) | {"seed": 0}
+                manifest = self._packer.manifest(tables)
+                known[id(cell.scenario)] = _Shared(
+                    fingerprint(tables) if self._store and manifest.is_in_place else None,
+                    manifest,
+                    scenario_as_written(cell.scenario),
+                )
+        for position, cell in enumerate(cells):
+            yield _Errand(position, cell, known[id(cell.scenario)])
+
+    def _spread(
+        self, errands: Iterator[_Errand], count: int, keep: Callable[[_Errand, Outcome], None]
+    ) -> None:
+        again: deque[_Errand] = deque()
+        pending: dict[Future[bytes], tuple[_Errand, Executor]] = {}
+        done: SimpleQueue[Future[bytes]] = SimpleQueue()
+        most = MOST_SENT_AHEAD if not self._is_local else 1 if self._jobs == 1 else 3 * self._jobs
+        try:
+            while True:
+                while len(pending) < most and not (pending and _must_wait(again, pending)):
+                    if (errand := again.popleft() if again else next(errands, None)) is None:
+                        break
+                    executor = self._started(count)
+                    future = self._submit(executor, errand)
+                    pending[future] = errand, executor
+                    future.add_done_callback(done.put)
+                if not pending:
+                    return
+                future = done.get()
+                errand, executor = pending.pop(future)
+                outcome = self._collect(future, errand, executor)
+                if isinstance(outcome, _Errand):
+                    again.append(outcome)
+                else:
+                    keep(errand, outcome)
+        finally:
+            for future in pending if not self._is_local else ():
+                future.cancel()
+
+    def _started(self, count: int) -> Executor:
+        """For a batch of `count` runs."""
+        wanted = min(self._jobs, count)
+        if self._is_local and (self._executor is None or self._processes < wanted):
+            self._cleanup.close()
+            self._executor = local_processes(wanted, self._cleanup) if wanted > 1 else InProcess()
+            self._processes = wanted
+        self._executor = self._executor or dask_cluster(str(self._scheduler), self._cleanup)
+        return self._executor
+
+    def _submit(self, executor: Executor, errand: _Errand) -> Future[bytes]:
+        manifest = errand.shared.manifest
+        contents = self._packer.contents(manifest) if errand.with_files else None
+        try:
+            return executor.submit(run_parcel, Parcel(errand.cell, manifest, version()), contents)
+        except Exception as error:
+            future: Future[bytes] = Future()
+            future.set_exception(error)
+            return future
+
+    def _collect(self, future: Future[bytes], errand: _Errand, executor: Executor) -> Outcome | _Errand:
+        """How the errand ended, or else how to try it again."""
+        try:
+            encoded = future.result()
+        except FilesNeeded:
+            return errand._replace(with_files=True)
+        except (InputError, PolicyError) as error:
+            return type(error)(
+                str(error)
+            )  # The other process's frames are ours, and say nothing to the user.
+        except (Exception, CancelledError) as error:
+            if not (self._is_local and isinstance(error, BrokenExecutor)):
+                return RunFailed(f"{type(error).__name__}: {error.__cause__ or error}")
+            if executor is self._executor:
+                self._executor = None
+            if errand.alone:
+                return RunFailed("the process that ran it died: it crashed, or was killed for its memory")
+            return errand._replace(alone=True)
+        if self._store and errand.key:
+            self._store.put(errand.key, encoded)
+        return msgspec.json.decode(encoded, type=Result)
+
+
+def _must_wait(again: deque[_Errand], pending: dict[Future[bytes], tuple[_Errand, Executor]]) -> bool:
+    latest, _ = next(reversed(pending.values()))
+    return latest.alone or bool(again and again[0].alone)
+
+
+def succeeded(outcome: Outcome) -> Result:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def run_cells(
-    cells: Sequence[Cell], jobs: int | None = None, progress: Callable[[float], object] | None = None
+    cells: Sequence[Cell], jobs: int | None = None, progress: Progress | None = None
 ) -> list[Result]:
-    """The results are the same for any number of `jobs`. With one, no process is started."""
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs must be 1 or more, not {jobs}")
-    jobs = min(jobs or loky.cpu_count(), len(cells))
-    results: dict[int, Result] = {}
-
-    def keep(index: int, result: Result) -> None:
-        # Only this process knows which file a script's own classes came from.
-        result.scenario = scenario_as_written(cells[index].seeded)
-        results[index] = result
-        if progress:
-            progress(len(results) / len(cells))
-
-    if jobs == 1:
-        for index, cell in enumerate(cells):
-            keep(index, cell.simulate())
-    else:
-        _spread(cells, jobs, keep)
-    return [results[index] for index in range(len(cells))]
-
-
-def _spread(cells: Sequence[Cell], jobs: int, keep: Callable[[int, Result], None]) -> None:
-    # loky sends classes from a script or a notebook by value, and needs no `__main__` guard.
-    pool = loky.ProcessPoolExecutor(
-        jobs, initializer=_leave_interrupts_to_parent, env={"OMP_NUM_THREADS": "1"}
-    )
-    unsent = enumerate(cells)
-    pending: dict[Future[Result], int] = {}
-    try:
-        while True:
-            for index, cell in islice(unsent, 2 * jobs - len(pending)):
-                pending[pool.submit(cell.simulate)] = index
-            if not pending:
-                return
-            for future in wait(pending, return_when=FIRST_COMPLETED).done:
-                keep(pending.pop(future), future.result())
-    except (InputError, PolicyError) as error:
-        raise error from None  # The other process's frames are ours, and say nothing to the user.
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
-def _leave_interrupts_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """One batch on this host's cores."""
+    with Sweeper(jobs) as sweeper:
+        return sweeper.results(cells, progress)

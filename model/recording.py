@@ -21,6 +21,7 @@ from tailtwin.model.deployment import Deployment
 from tailtwin.model.recorder import Recorder
 
 STAGES = ("queue", "run_queue", "wake_up", "channel", "network", "work", "wait")
+STAGE_NAMES = {stage: stage.replace("_up", "-up").replace("_", " ") for stage in STAGES}
 OUTCOMES = ("completed", "failed", "timed out", "shed")
 ROLES = ("worker", "engine", "gateway")
 ABSENT = -1

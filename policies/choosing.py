@@ -53,7 +53,7 @@ def as_written(chosen: Any) -> Any:
     if isinstance(chosen, type):
         return _NAME_OF.get(chosen) or reference_to(chosen)
     positional, named = chosen.parameters
-    named = dict(zip(_parameters_of(type(chosen)), positional, strict=False)) | named
+    named = dict(zip(parameters_of(type(chosen)), positional, strict=False)) | named
     return {"use": as_written(type(chosen)), **named} if named else as_written(type(chosen))
 
 
@@ -72,14 +72,14 @@ def _named(kind: str, name: str) -> Any:
     return BUILT_IN[kind][spelled]
 
 
-def _parameters_of(policy: type[Policy]) -> dict[str, inspect.Parameter]:
+def parameters_of(policy: type[Policy]) -> dict[str, inspect.Parameter]:
     if policy.__init__ is object.__init__:
         return {}
     return dict(list(inspect.signature(policy.__init__).parameters.items())[1:])
 
 
 def _check_parameters(policy: type[Policy], given: dict[str, Any]) -> None:
-    known = _parameters_of(policy)
+    known = parameters_of(policy)
     if all(parameter.kind != parameter.VAR_KEYWORD for parameter in known.values()):
         for name in given:
             if name not in known:
