@@ -42,6 +42,7 @@ class Platform(Table, kw_only=True):
     context_switch: Duration = "0s"
     hyperthreads: bool = False
     hyperthread_speed: Annotated[float, Meta(gt=0, le=1)] = 0.625
+    idle_search: Annotated[int, Meta(ge=0, le=10_000)] = 0  # hyperthreads that a wake-up looks at; 0 is all
     cache_hot: Duration = "0s"
     pull_chance: Probability = 1
     balance_interval: Duration = "0s"
@@ -148,10 +149,15 @@ PRESETS: dict[str, dict[str, Any]] = {
 PRESETS["ec2"] = merged(
     PRESETS["published"],
     {
+        "slice": "3ms",
         "hyperthreads": True,
+        "idle_search": 3,
+        "pull_chance": 0,
+        "stalls_per_second": 2.5,
+        "stall": "uniform(0.5ms, 4ms)",
         "tcp": {"send": "8us", "receive": "8us"},
         "network_receive": "12us",
-        "network": "lognormal(mean=30us, sd=6us)",
+        "network": "lognormal(mean=33us, sigma=0.9)",
     },
 )
 

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from tailtwin.model.deployment import Deployment
+from tailtwin.model.errors import InputError
 from tailtwin.real.host import check_processes, cpus_by_node
 
 NO_LIMIT = 2**31 - 1
@@ -22,6 +23,12 @@ class Blueprint:
     cpus: list[list[int]] = field(init=False)  # by node
 
     def __post_init__(self) -> None:
+        for group in self.deployment.groups:
+            if group.runtime.server != "engine":
+                raise InputError(
+                    f'runtime.server = "{group.runtime.server}", as in the presets rpc and openfaas, '
+                    "is for the simulator alone; choose another runtime.preset"
+                )
         check_processes(self.deployment)
         self.cpus = cpus_by_node(self.deployment)
 

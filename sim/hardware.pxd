@@ -18,6 +18,7 @@ cdef struct Tunables:
     int64_t context_switch_ns
     int64_t cache_hot_ns
     double hyperthread_speed
+    int idle_search
     double pull_chance
     double balance_chance  # at each end of a slice
     int64_t wake_send_ns

@@ -15,6 +15,7 @@ from cython.cimports.tailtwin.sim.timeline import Callback, open_timeline
 
 from tailtwin.model.distributions import times
 from tailtwin.model.platform import Platform
+from tailtwin.model.runtime import MAX_CORES
 from tailtwin.model.units import MAX_NS, SECOND, nanoseconds
 
 
@@ -24,6 +25,7 @@ def fill_tunables(tunables: Tunables, arena: Arena, platform: Platform) -> int:
     tunables.context_switch_ns = nanoseconds(platform.context_switch)
     tunables.cache_hot_ns = nanoseconds(platform.cache_hot)
     tunables.hyperthread_speed = platform.hyperthread_speed
+    tunables.idle_search = platform.idle_search or MAX_CORES
     tunables.pull_chance = platform.pull_chance
     tunables.balance_chance = max(tunables.slice_ns, tunables.tick_ns) / max(
         1, nanoseconds(platform.balance_interval)

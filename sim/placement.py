@@ -17,6 +17,9 @@ def core_for(runner: Runner) -> Core:
     index = next_bit(domain.wholly_idle, domain.words, last.index)
     if index < 0 and last.sibling:
         index = next_bit(domain.idle, domain.words, last.index)
+        distance = (index - last.index + domain.size) % domain.size
+        if index >= 0 and distance >= domain.machine.tunables.idle_search:
+            return last.sibling if has_bit(domain.idle, last.sibling.index) else last
     return last if index < 0 else domain.cores + index
 
 

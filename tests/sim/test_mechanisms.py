@@ -113,6 +113,17 @@ def test_hyperthreads_slow_each_other():
     )
 
 
+def test_a_short_search_leaves_a_thread_waiting_while_a_core_idles():
+    def mean_us(idle_search):
+        platform = SLICED | {"hyperthreads": True, "hyperthread_speed": 1, "idle_search": idle_search}
+        platform |= {"pull_chance": 0, "balance_interval": "14ms"}
+        functions = {"f": {"steps": [{"work": "exp(100us)"}], "workers": 32}}
+        scenario = ideal(functions, load={"rate": 55_000}, platform=platform, runtime={"cores": 8})
+        return simulate(scenario, {"duration": "100ms"}).latency_us.mean
+
+    assert mean_us(0) == mean_us(8) < 0.95 * mean_us(1)
+
+
 def test_a_poller_burns_its_core():
     scenario = ideal(NOP, load={"rate": 10}, platform=SLICED, runtime={"waiting": "poll"})
     assert simulate(scenario).cpu.busy_cores == pytest.approx(2)

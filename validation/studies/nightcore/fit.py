@@ -16,7 +16,7 @@ from tailtwin.validation.bench import Bench
 from tailtwin.validation.headroom import run_at
 from tailtwin.validation.studies.nightcore.measured import FITTED, WORKLOADS, Measured
 
-REQUESTS = 10_000
+REQUESTS = 25_000
 MOST_TRIES = 8
 STEP = 0.1  # of a number's logarithm, for the slopes: a smaller one would measure the runs' noise
 RIDGE = 0.03  # holds a number that the runs say little about near its guess
@@ -30,18 +30,18 @@ class Unknown(NamedTuple):
 
 
 UNKNOWNS = {
-    "hyperthread_loss": Unknown(0.46, most=0.5),  # Past a half, two threads would do less than one.
+    "hyperthread_loss": Unknown(0.41, most=0.5),  # Past a half, two threads would do less than one.
     "skew_us": Unknown(500),
     "cache_us": Unknown(66),
     "mongo_us": Unknown(210),
     "sigma": Unknown(0.5),
     "collected_sigma": Unknown(0.75, ("hotel", "hipster")),  # in languages that collect garbage
     "nginx_us": Unknown(620, BEHIND_NGINX),
-    "social_us": Unknown(43, ("social-write", "social-mixed")),
-    "movie_us": Unknown(27, ("movie",)),
-    "hotel_us": Unknown(67, ("hotel",)),
+    "social_us": Unknown(46, ("social-write", "social-mixed")),
+    "movie_us": Unknown(30, ("movie",)),
+    "hotel_us": Unknown(76, ("hotel",)),
     "distances_us": Unknown(200, ("hotel",)),
-    "hipster_us": Unknown(120, ("hipster",)),
+    "hipster_us": Unknown(125, ("hipster",)),
     "records_us": Unknown(70, ("hipster",)),
 }
 
@@ -118,7 +118,7 @@ def fit(bench: Bench, runs: list[Measured] = FITTED) -> tuple[dict[str, float], 
         np.zeros(count),
         slopes,
         (-np.inf, [np.log(unknown.most / unknown.guess) for unknown in UNKNOWNS.values()]),
-        ftol=0.02,
+        ftol=0.01,
         max_nfev=MOST_TRIES,
     )
     return _numbers(found.x), misfits(found.x)

@@ -54,7 +54,7 @@ def table_1(bench: Bench) -> Iterator[Claim]:
     found = [*bench.map(_external_us, [("openfaas",), ("nightcore",)]), _internal_us()]
     for (system, published), simulated in zip(TABLE_1_US.items(), found, strict=True):
         for percentile, theirs, ours in zip(("p50", "p99", "p99.9"), published, simulated, strict=True):
-            fitted = percentile == "p50" and "internal" not in system
+            fitted = system.endswith("external") or (system == "OpenFaaS" and percentile == "p50")
             yield close_to(
                 "Table 1",
                 f"{system}: an empty call's {percentile}",
