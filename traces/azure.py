@@ -47,11 +47,17 @@ class DailyTables:
         self._random = np.random.default_rng(0)
 
     def read_counts(self, table: Table, file_name: str) -> int:
-        minute_keys = [key for key in table.headers if key.isdecimal() and int(key) <= MINUTES_A_DAY]
+        numbers = pl.Series(list(table.headers.values())).cast(pl.Float64, strict=False)
+        minute_of = {
+            key: int(number)
+            for key, number in zip(table.headers, numbers, strict=True)
+            if number is not None and 0 <= number <= MINUTES_A_DAY
+        }
+        minute_keys = list(minute_of)
         if not minute_keys:
             raise NoSpans("is a table of Azure Functions with neither minutes nor durations")
         day = re.search(r"\.d(\d\d)\.", file_name)
-        minutes = np.array(minute_keys, int) + (MINUTES_A_DAY * int(day[1]) if day else 0)
+        minutes = np.array(list(minute_of.values())) + (MINUTES_A_DAY * int(day[1]) if day else 0)
         rows, self._has_counts = 0, True
         for cells in table.blocks([*self._name_keys(table), *minute_keys]):
             counts = cells.frame.select(pl.col(minute_keys).cast(pl.Int64, strict=False)).to_numpy()

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tailtwin.model.errors import InputError
-from tailtwin.traces.spans import NO_TIME, Column
+from tailtwin.traces.spans import BLANK, NO_TIME, Column
 from tailtwin.traces.streams import Stream
 from tailtwin.traces.texts import Texts, ids_of
 
@@ -21,6 +21,7 @@ MAX_EMPTY_ROWS = 5_000_000
 MAX_PARQUET_BYTES = 2**33
 SEPARATORS = ",;\t|"
 SURPLUS = "surplus"  # the key of a cell beyond the header's last
+ZERO_ID = 2**64 - 1
 _PARQUET = b"PAR1"
 _ROW = "#"
 _SPACES = " \t\r\N{NO-BREAK SPACE}"
@@ -53,7 +54,11 @@ class Cells:
         return texts.codes_of(*end_to_end(self.text(key)))
 
     def ids(self, key: str) -> Column:
-        return ids_of(*end_to_end(self.text(key)))
+        """BLANK for an empty cell. Tables that number their spans may begin at 0, which gives ZERO_ID."""
+        joined, sizes = end_to_end(self.text(key))
+        ids = ids_of(joined, sizes)
+        ids[(ids == BLANK) & (sizes > 0)] = ZERO_ID
+        return ids
 
     def amounts(self, key: str, unit: int) -> Column:
         """Numbers times `unit`, or dates in nanoseconds; NO_TIME for an empty cell."""

@@ -6,7 +6,7 @@ import polars as pl
 from tailtwin.model.units import US
 from tailtwin.traces.cells import Cells, Table
 from tailtwin.traces.intake import Intake
-from tailtwin.traces.spans import NO_TIME, Column
+from tailtwin.traces.spans import BLANK, NO_TIME, Column
 
 _KEYS = ["traceid", "parentid", "childid", "parentms", "childms", "parentduration", "childduration"]
 _OPTIONAL_KEYS = ["parentoperation", "childoperation", "starttime", "tracetime"]
@@ -27,6 +27,7 @@ class Edges:
                 self._side(cells, "parent", "tracetime"),
                 self._side(cells, "child", "starttime"),
             )
+            cells.refuse_any(children["span_id"] == BLANK, "childid", "is empty, but every span needs an id")
             self._spans.extend(len(cells), trace=trace, parent_id=parents["span_id"], **children)
             self._parents.append(
                 pl.DataFrame({"trace": trace, **parents}).unique(_IDENTITY, maintain_order=True)

@@ -8,9 +8,9 @@ import polars as pl
 
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.units import MS, NS_PER_UNIT, SECOND, US
-from tailtwin.traces.cells import Cells, Table, end_to_end, key_of
+from tailtwin.traces.cells import ZERO_ID, Cells, Table, end_to_end, key_of
 from tailtwin.traces.intake import Intake
-from tailtwin.traces.spans import KIND_OF_WORD, NO_TIME, Column, Kind, Mark
+from tailtwin.traces.spans import BLANK, KIND_OF_WORD, NO_TIME, Column, Kind, Mark
 from tailtwin.traces.texts import ids_of
 
 # The keys that each role goes by, the likeliest first. Those of times may end in a unit.
@@ -60,12 +60,13 @@ def read_span_rows(table: Table, intake: Intake) -> int:
         trace = cells.codes(key["trace"], spans.trace_ids)
         cells.refuse_any(trace == 0, key["trace"], "is empty, but every span needs a trace id")
         times_ns = {role: cells.amounts(key[role], unit) for role, unit in units.items()}
-        parent_id = cells.ids(key["parent"])
+        span_id, parent_id = cells.ids(key["span"]), cells.ids(key["parent"])
+        cells.refuse_any(span_id == BLANK, key["span"], "is empty, but every span needs an id")
         service = cells.text(key["service"])
         spans.extend(
             len(cells),
             trace=trace,
-            span_id=cells.ids(key["span"]),
+            span_id=span_id,
             parent_id=np.where(np.isin(parent_id, _NO_PARENT_IDS), 0, parent_id),
             service=spans.names.codes_of(
                 *end_to_end(_of_pods(service) if "pod" in key["service"] else service)
@@ -77,6 +78,12 @@ def read_span_rows(table: Table, intake: Intake) -> int:
             duration_ns=_durations_ns(times_ns),
         )
         rows += len(cells)
+    # A parent of 0 means none, unless some span has that id.
+    span_id, parent_id = (
+        spans.columns[name][spans.count - rows : spans.count] for name in ("span_id", "parent_id")
+    )
+    is_zero = span_id == ZERO_ID
+    parent_id[(parent_id == ZERO_ID) & (is_zero | ~is_zero.any())] = BLANK
     return rows
 
 

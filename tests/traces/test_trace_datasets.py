@@ -9,7 +9,7 @@ from tailtwin.traces import azure
 OF_2021 = ",traceid,timestamp,rpcid,um,rpctype,dm,interface,rt"
 OF_2022 = "timestamp,traceid,service,rpc_id,rpctype,um,uminstanceid,interface,dm,dminstanceid,rt"
 DURATIONS = "HashOwner,HashApp,HashFunction,Average,Count"
-COUNTS = "HashOwner,HashApp,HashFunction,Trigger,540,541,542"
+COUNTS = "HashOwner,HashApp,HashFunction,Trigger,540,541.0,542"
 
 
 def table(folder, *lines, name="table.csv"):

@@ -193,6 +193,19 @@ def test_nezha_names_pods_and_roots(tmp_path):
     assert (result.mix, result.root_latency_us.max, result.repairs) == ({"web-ui_get": 1}, 1.501, {})
 
 
+@pytest.mark.parametrize(("root", "above_root"), [(0, ""), (0, -1), (0, 0), (1, 0)])
+def test_an_id_of_0_is_a_span_or_no_parent(tmp_path, root, above_root):
+    result = read(tmp_path, f"{HEADER}\nt,{root},{above_root},a,,,0,9\nt,2,{root},b,,,0,9")
+    assert (steps(result, "a"), result.repairs) == ([{"call": "b"}], {})
+
+
+def test_rcaeval_is_in_microseconds(tmp_path):
+    header = "time,traceID,spanID,serviceName,methodName,operationName,startTimeMillis,startTime,duration"
+    row = f"12:00,t,s,web,m,get,{EPOCH_US // 1000},{EPOCH_US},250"
+    result = read(tmp_path, f"{header},statusCode,parentSpanID\n{row},0,")
+    assert steps(result, "web_get") == [{"work": "250us"}]
+
+
 def test_a_table_of_edges_has_its_root_as_a_parent_only(tmp_path):
     result = read(
         tmp_path,
@@ -210,6 +223,7 @@ def test_a_table_of_edges_has_its_root_as_a_parent_only(tmp_path):
         (str(EPOCH_US + 20), "1.7E+15", "line 4: .* has lost digits to a spreadsheet"),
         (",get,", ",get,all,", "line 3: .* lies beyond the last column"),
         (f"\n{TRACE_ID},{SPANS[2][0]}", "\n,1", "line 4: .* every span needs a trace id"),
+        (",60\n", ",60\nTotal,,,,,,,200", "line 5: .* every span needs an id"),
         ("kind", "Service", "several columns named"),
     ],
 )

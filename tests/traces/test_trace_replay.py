@@ -76,6 +76,7 @@ def test_the_command_shows_both_sides_and_saves_what_runs_again(tmp_path, cli):
         ({"speed": 1e-9}, "over half a year"),
         ({"set": {"functions.bb.scale": 0.5}}, "did you mean 'b'"),
         ({"set": {"load.mix.a": 1}}, "import the traces"),
+        ({"requests": "absent/requests.csv"}, "no such folder"),
         ({"cpu_share": 2}, "not a share from 0 to 1"),
         ({"cpu_share": {"bb": 0.5}}, "function or service 'bb'"),
         ({"cpu_use": "1ms"}, "the traces allow from 0"),
