@@ -5,7 +5,15 @@ from typing import Any
 import click
 
 import tailtwin
-from tailtwin.terminal import json_option, output_option, prints_to_stderr, progress_bar, set_option, show
+from tailtwin.terminal import (
+    json_option,
+    otlp_option,
+    output_option,
+    prints_to_stderr,
+    progress_bar,
+    set_option,
+    show,
+)
 
 control_option = click.option("--control", required=True, metavar="PATH", help="The engine's control socket.")
 scale_option = click.option(
@@ -21,12 +29,13 @@ scale_option = click.option(
 @scale_option
 @json_option
 @output_option
+@otlp_option
 def measure(
-    scenario: str, settings: dict[str, Any], scale_to_host: bool, as_json: bool, output: str | None
+    scenario: str, settings: dict[str, Any], as_json: bool, output: str | None, **options: Any
 ) -> None:
     """Run a scenario once on the live engine."""
     with prints_to_stderr(), progress_bar("Measuring") as progress:
-        result = tailtwin.measure(scenario, settings, scale_to_host=scale_to_host, progress=progress)
+        result = tailtwin.measure(scenario, settings, progress=progress, **options)
     show(result, as_json, output)
 
 

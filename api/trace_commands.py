@@ -10,6 +10,7 @@ from tailtwin.engine_commands import scale_option
 from tailtwin.terminal import (
     assignments,
     json_option,
+    otlp_option,
     output_option,
     prints_to_stderr,
     progress_bar,
@@ -84,6 +85,7 @@ def import_traces(traces: tuple[str, ...], output: str | None, as_json: bool, **
 @trace_options
 @json_option
 @output_option
+@otlp_option
 def replay(traces: tuple[str, ...], settings: dict[str, Any], as_json: bool, **options: Any) -> None:
     """Rerun each recorded request, with its own tree, times and arrival."""
     with prints_to_stderr(), progress_bar("Replaying") as progress:

@@ -1,6 +1,7 @@
 """Writes what was recorded of a run as OTLP."""
 
 import gzip
+import logging
 import os
 import secrets
 import time
@@ -53,6 +54,10 @@ def export_otlp(recording: Recording, path: str | os.PathLike[str]) -> int:
             file.write(b'{"resourceSpans":[')
             file.writelines(b"," * (number > 0) + encoder.json(batch) for number, batch in enumerate(batches))
             file.write(b"]}\n")
+    if recording.one_in > 1:
+        logging.getLogger("tailtwin").warning(
+            "%s: the run was long, so this has 1 request in %d.", path, recording.one_in
+        )
     return len(run.spans)
 
 

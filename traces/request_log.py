@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from tailtwin.model.deployment import Deployment
-from tailtwin.model.errors import InputError
 from tailtwin.model.files import writing_whole
 from tailtwin.model.recording import OUTCOMES
 from tailtwin.model.units import US
@@ -19,8 +18,6 @@ _FORMULA = r"^([=+\-@\t\r])"
 
 class RequestLog:
     def __init__(self, path: Path, forest: Forest) -> None:
-        if not path.parent.is_dir():  # Say so before the run, not after it.
-            raise InputError(f"{path}: cannot be written: there is no such folder")
         self._path, self._requests, self._trace_ids = path, forest.requests, forest.trace_ids
         self._names = list(forest.origins)
         self._functions = forest.calls["function"][forest.requests["first_call"]]

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import uuid
+from collections.abc import Container
 from functools import cache
 from pathlib import Path
 
@@ -38,6 +39,11 @@ def beside(owner: Path) -> Path:
     return owner.parent / (owner.stem + SUFFIX)
 
 
-def check_not_read(output: str | os.PathLike[str] | None, files: set[Path]) -> None:
-    if output is not None and Path(os.path.realpath(output)) in files:
+def check_output(output: str | os.PathLike[str] | None, read: Container[Path] = ()) -> None:
+    """Before the work, so that none is lost."""
+    if output is None:
+        return
+    if (real := Path(os.path.realpath(output))) in read:
         raise InputError(f"{output}: is one of the traces being read; name another file to write")
+    if not os.path.isdir(real.parent):  # noqa: PTH112 (never raises)
+        raise InputError(f"{output}: cannot be written: there is no such folder")

@@ -19,7 +19,7 @@ from tailtwin.sim.simulation import simulate
 from tailtwin.traces.cpu import Amounts, function_tables
 from tailtwin.traces.fitting import steps_of_all, steps_of_busiest
 from tailtwin.traces.pools import record
-from tailtwin.traces.scratch import beside, check_not_read, keep_beside, stash
+from tailtwin.traces.scratch import beside, check_output, keep_beside, stash
 from tailtwin.traces.sizing import size_run
 from tailtwin.traces.survey import Found, PathLike, Paths, survey, text_of
 from tailtwin.traces.writing import counted, first_few, printable, scenario_text, without_notes
@@ -76,7 +76,7 @@ def import_traces(
     functions or services. `steps_only` does without a tape. `columns` and `time_unit` describe a table.
     """
     forest, found, assumptions, paths, files = survey(traces, columns, time_unit)
-    check_not_read(output, files)
+    check_output(output, files)
     tape, calls = record(forest)
     origins, mix = forest.origins, tape.mix
     functions = function_tables(tape, origins, cpu_share, cpu_use)

@@ -1,19 +1,21 @@
 """`replay`: reruns each recorded request, with its own tree, times and arrival."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+from rich.console import Group
 
 from tailtwin.model.application import ASSUMED
 from tailtwin.model.deployment import Deployment
-from tailtwin.model.display import as_text, latency_table, result_view
+from tailtwin.model.display import latency_table, line, result_view
 from tailtwin.model.errors import InputError, inside
 from tailtwin.model.load import Load
 from tailtwin.model.reading import Settings, Source, deploy, name_of, read_tables
+from tailtwin.model.recorder import Recorder
 from tailtwin.model.result import Latency, Result
 from tailtwin.model.tables import key_parts, merged
 from tailtwin.model.tape import Tape
@@ -22,11 +24,13 @@ from tailtwin.sim.capacity import with_plain_rates
 from tailtwin.sim.environment import Environment
 from tailtwin.sim.run import Run
 from tailtwin.traces.cpu import Amounts, function_tables
+from tailtwin.traces.export import export_otlp
 from tailtwin.traces.forest import Forest
 from tailtwin.traces.pools import record
 from tailtwin.traces.request_log import RequestLog
-from tailtwin.traces.scratch import check_not_read, keep_beside, stash
+from tailtwin.traces.scratch import check_output, keep_beside, stash
 from tailtwin.traces.sizing import WANTED_REQUESTS, cores_for
+from tailtwin.traces.spans import NO_TIME
 from tailtwin.traces.survey import Found, PathLike, Paths, survey
 
 _FROM_THE_TRACES = ("load", "duration", "warmup", "tape", "requests")
@@ -43,13 +47,21 @@ class Replay(Result, kw_only=True):
     rooted_traces: int
     root_latency_us: Latency
     recorded_latency_us: Latency
+    recorded_percentiles_us: dict[str, float | None]
     repairs: dict[str, int]
     skipped_files: dict[str, str]
 
-    def __str__(self) -> str:
+    def view(self) -> Group:
         found = Found(**{name: self[name] for name in Found.__struct_fields__})
         sides = latency_table({"recorded": self.recorded_latency_us, "replayed": self.latency_us})
-        return "\n".join([*found.lines(), "", as_text(sides), "", as_text(result_view(self))])
+        return Group(*map(line, found.lines()), line(""), sides, line(""), result_view(self))
+
+    def plots(self) -> Iterator[Any]:
+        from tailtwin.explore.run_plots import result_plots, tail_plot  # matplotlib is slow to load.
+
+        recorded = msgspec.structs.replace(self, percentiles_us=self.recorded_percentiles_us)
+        yield from tail_plot({"recorded": recorded, "replayed": self})
+        yield from (plot for plot in result_plots(self) if plot.name != "tail")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """With its tape beside it, so that it can be run again."""
@@ -68,6 +80,7 @@ def replay(
     scale_to_host: bool = False,
     requests: PathLike | None = None,
     output: PathLike | None = None,
+    otlp: PathLike | None = None,
     cpu_share: Amounts = None,
     cpu_use: Amounts = None,
     columns: Mapping[str, str] | None = None,
@@ -77,11 +90,12 @@ def replay(
     """Rerun traces once, `speed` times faster, or in a loop at `rate`; in the simulator, or `live`.
 
     `scenario` gives the runtime, the platform, the policies and the functions' settings. `requests` is a file
-    for each request's recorded and replayed latency. The other options are those of `import_traces`.
+    for each request's recorded and replayed latency, and `otlp` one for the replay's spans. The other
+    options are those of `import_traces`.
     """
     forest, found, assumptions, _, files = survey(traces, columns, time_unit)
-    for file in (requests, output):
-        check_not_read(file, files)
+    for file in (requests, output, otlp):
+        check_output(file, files)
     tape, _ = record(forest)
     functions = function_tables(tape, forest.origins, cpu_share, cpu_use)
     log = None if requests is None else RequestLog(Path(requests), forest)
@@ -109,6 +123,8 @@ def replay(
         assumptions.append(
             "recorded times keep the queueing and overheads that they had; the platform's come on top."
         )
+        recorded_ns = forest.requests["recorded_ns"]
+        recorded_us = recorded_ns[recorded_ns != NO_TIME] / US
         del forest
         replayed = {"tape": str(stash(tape)), "load": {"arrivals": "replayed"}}
         deployment, scale = deploy(merged({"functions": functions}, tables) | replayed, settings), None
@@ -121,36 +137,44 @@ def replay(
         deployment = deploy(
             deployment.scenario, {key: text for key, text in lengths.items() if (key,) not in given}
         )
-        run = (
-            _live_run(deployment, capacity_rps, scale, log)
-            if live
-            else _simulated_run(deployment, capacity_rps, log)
-        )
+        if live:
+            run = _live_run(deployment, capacity_rps, scale, log, otlp is not None)
+        else:
+            run = Run(deployment, Environment(), capacity_rps, None if otlp is None else Recorder())
+            if log:
+                run.on_answer(log.add)
     result = run.run(progress)
     if log:
         log.write(deployment)
+    if otlp is not None:
+        export_otlp(run.recording(), otlp)
     if deployment.scenario.load.is_one_replay:
         result.saturated |= _fell_behind(result, deployment)
     result.assumptions += assumptions
-    outcome = Replay(**msgspec.structs.asdict(result), **msgspec.structs.asdict(found))
+    names = list(result.percentiles_us) if len(recorded_us) else []
+    times_us = (
+        np.percentile(recorded_us, [float(name[1:]) for name in names]).round(3).tolist() if names else []
+    )
+    outcome = Replay(
+        **msgspec.structs.asdict(result),
+        **msgspec.structs.asdict(found),
+        recorded_percentiles_us=dict(zip(names, times_us, strict=True)),
+    )
     if output is not None:
         outcome.save(output)
     return outcome
 
 
-def _simulated_run(deployment: Deployment, capacity_rps: float | None, log: RequestLog | None) -> Run:
-    run = Run(deployment, Environment(), capacity_rps)
-    if log:
-        run.on_answer(log.add)
-    return run
-
-
 def _live_run(
-    deployment: Deployment, capacity_rps: float | None, scale: float | None, log: RequestLog | None
+    deployment: Deployment,
+    capacity_rps: float | None,
+    scale: float | None,
+    log: RequestLog | None,
+    record: bool,
 ) -> Any:
     from tailtwin.real.run import Run
 
-    run = Run(deployment, capacity_rps, scale)
+    run = Run(deployment, capacity_rps, scale, record)
     run.answers = log.answers if log else None
     return run
 

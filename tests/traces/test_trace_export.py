@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import sys
 from xml.etree import ElementTree
 
 import networkx as nx
 import pytest
+import tomli_w
 from jaeger_samples import UNCONTENDED, replayed_rows
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -51,6 +53,26 @@ def test_an_export_keeps_the_latency_of_a_run_with_queues_and_overheads(tmp_path
     result, _ = export(tmp_path / "run.pb", {"load.rate": "80%"})
     latencies_us = [row["replayed_us"] for row in replayed_rows(tmp_path, tmp_path / "run.pb")]
     assert sum(latencies_us) / len(latencies_us) == pytest.approx(result.latency_us.mean, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "simulate",
+        pytest.param("measure", marks=pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")),
+    ],
+)
+def test_both_worlds_export_the_application_that_ran(tmp_path, cli, command):
+    (tmp_path / "app.toml").write_text(tomli_w.dumps(APPLICATION))
+    result = json.loads(
+        cli(command, "app.toml", "--set", "runtime.cores=1", "--otlp", "run.jsonl", "--json").stdout
+    )
+    imported = tailtwin.import_traces(tmp_path / "run.jsonl")
+    assert (imported.mix, imported.repairs) == ({"front": result["requests"]["completed"]}, {})
+    assert imported.recorded_latency_us.mean == pytest.approx(result["latency_us"]["mean"], 0.01)
+    before, after = tailtwin.call_graph(APPLICATION), tailtwin.call_graph(imported.scenario)
+    assert nx.to_dict_of_dicts(after) == nx.to_dict_of_dicts(before)
+    assert dict(after.nodes(data="service")) == dict(before.nodes(data="service"))
 
 
 def test_an_export_is_a_request_to_a_collector_with_failures_marked(tmp_path):

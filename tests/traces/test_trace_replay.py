@@ -29,6 +29,22 @@ def test_what_if_a_function_were_faster(tmp_path, function, latency_us):
     assert row["replayed_us"] == latency_us
 
 
+@pytest.mark.parametrize("preset", ["tailtwin", "nightcore", "rpc", "openfaas", "pyrosome"])
+def test_every_runtime_makes_the_recorded_calls(tmp_path, preset):
+    result = replay(traced(tmp_path, FAST, SLOW, FAST), set={"runtime.preset": preset})
+    assert {name: function.calls for name, function in result.functions.items()} == {"a": 3, "b": 3, "c": 1}
+    assert result.requests.completed == 3 and result.latency_us.max >= 1000
+
+
+def test_the_tail_is_drawn_beside_the_recorded_one(tmp_path):
+    result = replay(traced(tmp_path, FAST, SLOW, FAST))
+    assert result.recorded_percentiles_us["p50"] == 100
+    assert [text.get_text() for text in next(result.plots()).figure().legends[0].texts] == [
+        "recorded",
+        "replayed",
+    ]
+
+
 def test_speed_brings_requests_into_each_others_way(tmp_path):
     traces = traced(tmp_path, *[span("a", 0, 100)] * 3, every_us=1000)
     rows = replayed_rows(tmp_path, traces, {"functions.a.workers": 1}, speed=20)
@@ -60,10 +76,11 @@ def test_the_command_shows_both_sides_and_saves_what_runs_again(tmp_path, cli):
     trace = saved(
         tmp_path / "t.json", json.loads(traced(tmp_path, FAST).read_text().replace('"1"', '"=1+1"'))
     )
-    done = cli("replay", trace, "--requests", "requests.csv", "-o", "result.json")
+    done = cli("replay", trace, "--requests", "requests.csv", "-o", "result.json", "--otlp", "run.pb")
     assert "recorded" in done.stdout and "replayed" in done.stdout and "--cpu-share" in done.stdout
     (row,) = csv.DictReader((tmp_path / "requests.csv").read_text().splitlines())
     assert (row["trace_id"], row["recorded_us"]) == ("'=1+1", "100.0")
+    assert import_traces(tmp_path / "run.pb").root_latency_us.max == float(row["replayed_us"])
     assert simulate(tmp_path / "result.json").latency_us.max == pytest.approx(float(row["replayed_us"]))
 
 
