@@ -5,6 +5,7 @@ from tailtwin.policies.balancer import Balancer
 from tailtwin.policies.codel import Codel
 from tailtwin.policies.concurrency import Concurrency
 from tailtwin.policies.core_views import CoreView
+from tailtwin.policies.critical_path import CriticalPath
 from tailtwin.policies.cut import Cut
 from tailtwin.policies.cut_adaptive import CutAdaptive
 from tailtwin.policies.cut_timers import CutTimers
@@ -19,6 +20,7 @@ from tailtwin.policies.lifo import Lifo
 from tailtwin.policies.nightcore import Nightcore
 from tailtwin.policies.nightcore_paper import NightcorePaper
 from tailtwin.policies.nightcore_scaler import NightcoreScaler
+from tailtwin.policies.node_wide import NodeWide
 from tailtwin.policies.oldest_request import OldestRequest
 from tailtwin.policies.ordering import Ordering
 from tailtwin.policies.partition import HardPartition, SoftPartition
@@ -56,6 +58,7 @@ BUILT_IN: dict[str, dict[str, type[Policy]]] = {
         "fixed": Fixed,
         "nightcore": Nightcore,
         "nightcore-paper": NightcorePaper,
+        "node-wide": NodeWide,
         "aimd": Aimd,
         "gradient": Gradient,
     },
@@ -63,6 +66,7 @@ BUILT_IN: dict[str, dict[str, type[Policy]]] = {
         "fifo": Fifo,
         "lifo": Lifo,
         "oldest-request": OldestRequest,
+        "critical-path": CriticalPath,
         "shortest-first": ShortestFirst,
         "deadline": Deadline,
         "codel": Codel,

@@ -16,6 +16,8 @@ class Concurrency(Policy):
 
     # If false, a worker that finishes takes the next queued call whatever the limit.
     strict = True
+    # If true, one pool's limit may depend on the others: all are asked again whenever a call comes or ends.
+    shared = False
 
     def limit(self, pool: PoolView, now_ns: int) -> float:
         """Asked whenever a queued call might start: how many of the pool's calls may run at once."""

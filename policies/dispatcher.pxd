@@ -23,6 +23,7 @@ cdef class Dispatcher:
     cdef readonly Ordering ordering
     cdef uint64_t key
     cdef bint strict
+    cdef bint shared  # the pools have one limit between them
     cdef bint sheds  # an executor's does not: its calls have their queueing still ahead
     cdef unsigned listening  # the hooks that either policy listens to
     cdef readonly int64_t inputs  # how many it has been told
@@ -47,6 +48,8 @@ cdef class Dispatcher:
     cdef inline int _serve(self, int pool) except -1 nogil
     cdef inline bint _start(self, int call) except -1 nogil
     cdef inline int _end(self, int call, Outcome outcome) except -1 nogil
+    cdef int _serve_together(self) except -1 nogil
+    cdef bint _may_start(self, int pool) except -1 nogil
     cdef int _retry(self, int call) except -1 nogil
     cdef int _on_timer(self, int call) except -1 nogil
     cdef int _set_timer(self, int call, int lane) except -1 nogil

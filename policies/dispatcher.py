@@ -21,7 +21,7 @@ from cython.cimports.tailtwin.policies.hooks import ON_ARRIVAL, ON_COMPLETE, ON_
 from cython.cimports.tailtwin.policies.ordering import Ordering
 from cython.cimports.tailtwin.policies.policy import Policy
 from cython.cimports.tailtwin.policies.pools import Pools
-from cython.cimports.tailtwin.policies.queue import add_call, remove_call
+from cython.cimports.tailtwin.policies.queue import add_call, precedes, remove_call
 from cython.cimports.tailtwin.policies.records import (
     ABANDONED,
     ANSWER,
@@ -90,7 +90,7 @@ class Dispatcher:
         self._receive(call)
         index = record.pool
         pool = self.pools.records + index
-        alone = bool(not pool.queued)
+        alone = bool(not (pool.queued or self.shared))
         pool.queued += 1
         pool.limit = self.concurrency.ask_limit(index, now_ns)
         if alone and pool.running < min(pool.workers, pool.limit):
@@ -118,7 +118,7 @@ class Dispatcher:
         if not self.strict:
             while pool.queued and not self._start(self._dequeue(pool.queue.first)):
                 pass
-        elif pool.queued:
+        elif pool.queued or self.shared:
             pool.limit = self.concurrency.ask_limit(index, now_ns)
             self._serve(index)
         if pool.workers > pool.min_workers and pool.running < pool.workers:
@@ -159,7 +159,7 @@ class Dispatcher:
         if isinstance(policy, Ordering):
             self.ordering = policy
         else:
-            self.concurrency, self.strict = policy, policy.strict
+            self.concurrency, self.strict, self.shared = policy, policy.strict or policy.shared, policy.shared
         self.listening = self.concurrency.listening | self.ordering.listening
         self.wake_ns = min(self.wake_ns, cython.cast(Policy, policy).timer_ns)
         for pool in range(self.pools.count):
@@ -213,6 +213,8 @@ class Dispatcher:
 
     def _serve(self, pool: int) -> int:
         """Start as many of a pool's queued calls as its limit and its workers allow."""
+        if self.shared:
+            return self._serve_together()
         record = self.pools.records + pool
         while record.queued:
             if record.running >= record.workers:
@@ -223,6 +225,31 @@ class Dispatcher:
             else:
                 break
         return 0
+
+    def _serve_together(self) -> int:
+        """Room that one pool makes is any pool's to take, so the lowest rank of them all goes first."""
+        while True:
+            first = cython.cast(cython.int, NONE)
+            for pool in range(self.pools.count):
+                call = self.pools.records[pool].queue.first
+                if call == NONE or (
+                    first != NONE and precedes(self.calls.records + first, self.calls.records + call)
+                ):
+                    continue
+                if self._may_start(pool):
+                    first = call
+            if first == NONE:
+                return 0
+            self._start(self._dequeue(first))
+
+    def _may_start(self, pool: int) -> bool:
+        record = self.pools.records + pool
+        record.limit = self.concurrency.ask_limit(pool, self.now_ns)
+        if record.running >= record.workers and (
+            record.workers >= record.max_workers or not self._grow(pool)
+        ):
+            return False
+        return record.running < record.limit
 
     def _start(self, call: int) -> bool:
         """Start a call on an idle worker or, and then return false, shed it."""

@@ -12,7 +12,7 @@ from cython.cimports.tailtwin.policies.records import NONE, CallRecord, Queue
 
 def add_call(calls: CallRecord, queue: Queue, call: int) -> None:
     calls[call].child = NONE
-    if queue.newest != NONE and _precedes(calls + queue.newest, calls + call):
+    if queue.newest != NONE and precedes(calls + queue.newest, calls + call):
         _meld(calls, queue.newest, call)
     else:
         queue.first = _meld(calls, queue.first, call)
@@ -36,14 +36,14 @@ def remove_call(calls: CallRecord, queue: Queue, call: int) -> None:
     queue.first = _meld(calls, queue.first, children)
 
 
-def _precedes(one: CallRecord, other: CallRecord) -> bool:
+def precedes(one: CallRecord, other: CallRecord) -> bool:
     return one.rank < other.rank or (one.rank == other.rank and one.id < other.id)
 
 
 def _meld(calls: CallRecord, first: int, second: int) -> int:
     if first == NONE or second == NONE:
         return max(first, second)
-    if _precedes(calls + second, calls + first):
+    if precedes(calls + second, calls + first):
         first, second = second, first
     eldest = calls[first].child
     if eldest != NONE:
