@@ -7,6 +7,7 @@ import click
 import tailtwin
 from tailtwin.engine_commands import measure, serve, status
 from tailtwin.explore_commands import check, compare, explain, size, tune
+from tailtwin.log_commands import log_check, log_node
 from tailtwin.reproduce_commands import reproduce
 from tailtwin.terminal import (
     Commands,
@@ -43,6 +44,8 @@ main.add_command(measure)
 main.add_command(serve)
 main.add_command(status)
 main.add_command(reproduce)
+main.add_command(log_check)
+main.add_command(log_node)
 
 
 @main.command()

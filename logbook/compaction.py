@@ -44,6 +44,7 @@ class Compactor:
         """Free what ended workflows still hold, and compact if that would pay."""
         await self._shelf.append_all([chore[1:] for chore in self._chores if chore[0] not in unfinished])
         if self._is_due():
+            self._new_bytes = 0
             await self._compact(await self._shelf.end())
 
     async def _chores_of(self, name: str) -> list[Chore]:
@@ -73,7 +74,7 @@ class Compactor:
         """Raises `Retrimmed` or `Expired` if another collector gets there first."""
         shelf, floor = self._shelf.pinned(), before
         await self._scan(shelf)
-        self._new_bytes = self._kept_bytes = batch_bytes = 0
+        self._kept_bytes = batch_bytes = 0
         batch: list[tuple[tuple[Tag, ...], bytes]] = []
         forgotten = []
         for name in self._names:
@@ -139,7 +140,7 @@ class ObjectCompactor(Compactor):
 
     @property
     def is_idle(self) -> bool:
-        return not self._horizon
+        return not self._horizon and not self._is_due()
 
     def _name_of(self, tag: Tag) -> str | None:
         name = super()._name_of(tag)
@@ -152,7 +153,7 @@ class ObjectCompactor(Compactor):
             horizon = await shelf.append((HORIZON,), previous.to_bytes(8))
             # It will stand for all those before it, which it cannot if another collector's came between.
             if (await shelf.find(HORIZON, horizon, False, False)).seqnum == previous:
-                self._horizon = horizon
+                self._horizon, self._new_bytes = horizon, 0
                 self._due_ns = shelf.port.wall_ns + nanoseconds(shelf.port.settings.retention)
         elif self._horizon and shelf.port.wall_ns >= self._due_ns and oldest_start > self._horizon:
             horizon, self._horizon = self._horizon, 0

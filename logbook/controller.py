@@ -23,12 +23,12 @@ class Controller(Role):
         self._seals: list[dict[str, Cut]] | None = None  # by log, once sealing has begun
         self.handlers = {Sealed: self._on_sealed}
 
-    def on_elected(self, is_elected: bool) -> None:
-        self.is_elected = is_elected
-        self.host.soon(self.repair)
-
     def on_members(self, members: tuple[Member, ...]) -> None:
+        """The one with the fewest other roles is elected, and of those the oldest."""
         super().on_members(members)
+        candidates = [member for member in members if "controller" in member.roles]
+        leader = min(candidates, key=lambda member: (len(member.roles), member.incarnation), default=None)
+        self.is_elected = leader == self.me
         self.host.soon(self.repair)
 
     def on_term(self, term: Term) -> None:

@@ -14,7 +14,8 @@ class Host(Protocol):
 
     def at(self, time_ns: int, callback: Callable[[], object]) -> None: ...
 
-    def soon(self, callback: Callable[[], object]) -> None:
+    @property
+    def soon(self) -> Callable[[Callable[[], object]], None]:
         """Call back once the messages at hand are dealt with. This is what makes batches."""
 
 

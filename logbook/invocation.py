@@ -17,20 +17,12 @@ from tailtwin.logbook.workflow import Done, Ended, Heritage, Workflow
 
 
 class Invocation:
-    """`call` calls a function with a heritage. `identity` is the same for each attempt at this call."""
+    """If the call may be tried again, `identity` is the same for each attempt. Otherwise it may be empty."""
 
-    def __init__(
-        self,
-        port: Port,
-        function: str,
-        payload: bytes,
-        heritage: Heritage,
-        call: Callable[[str, bytes, Heritage], Awaitable[bytes]],
-        identity: str,
-    ) -> None:
+    def __init__(self, port: Port, function: str, payload: bytes, heritage: Heritage, identity: str) -> None:
+        self.port = port
         self._log = LogBook(port, heritage.book, Cursor(heritage.position))
-        self._function, self._payload, self._heritage = function, payload, heritage
-        self._call, self._identity = call, identity
+        self._function, self._payload, self._heritage, self._identity = function, payload, heritage, identity
         self._flow: Flow | None = None
         self._unlogged_use: str | None = None
 
@@ -51,8 +43,9 @@ class Invocation:
     @property
     def flow(self) -> Flow:
         if self._flow is None:
+            id = self._identity or self.port.unique()
             self._flow = Flow(
-                self._log.shelf, self._function, self._payload, self._heritage, self._call, self._identity
+                self._log.shelf, self._function, self._payload, self._heritage, self.call_with, id
             )
         if self._unlogged_use and not self._flow.workflow:
             raise RuntimeError(f"a workflow must await ctx.flow.start() before it uses {self._unlogged_use}")
@@ -64,6 +57,9 @@ class Invocation:
 
     def queue(self, name: str, shards: int | None = None) -> Queue:
         return Queue(self._log.shelf, name, shards, self._workflow_for)
+
+    def call_with(self, function: str, payload: bytes, heritage: Heritage) -> Awaitable[bytes]:
+        raise NotImplementedError
 
     def bequest(self) -> Heritage:
         """For a callee, and also for the caller once this call has ended."""

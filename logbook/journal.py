@@ -191,7 +191,8 @@ class Journal:
             if size_bytes:
                 yield segment, offset, content[offset + FRAME_BYTES : offset + FRAME_BYTES + size_bytes]
             offset += FRAME_BYTES + size_bytes
-        if offset < len(content) and (not is_last or _vouched_for(content, segment, offset)):
+        # A disk may reserve room as zeros. The next file's opening says whether any of them were frames.
+        if content[offset:].strip(b"\0") and (not is_last or _vouched_for(content, segment, offset)):
             raise self._damage(segment, offset)
         if is_last:
             self._disk.truncate(segment, offset)

@@ -33,7 +33,8 @@ class Port(Protocol):
     def unique(self) -> str:
         """A name that nobody else ever gets."""
 
-    def ask(self, request: Request) -> Awaitable[Answer]:
+    @property
+    def ask(self) -> Callable[[Request], Awaitable[Answer]]:
         """The request is under way whether or not it is awaited yet."""
 
     def tell(self, aux: SetAux) -> None: ...

@@ -9,11 +9,12 @@ from msgspec import Meta
 
 from tailtwin.model.distributions import cumulative_shares
 from tailtwin.model.errors import InputError
+from tailtwin.model.logbook import Name
 from tailtwin.model.schema import Counts, Duration, Probability, Sizes, Table, Times, Weight
 
 MAX_WORKERS = 10_000_000
-STEP_KINDS = ("work", "wait", "call", "parallel", "choice", "repeat", "join")
 ASSUMED = "assumed"  # as a CPU share: 1, for want of better, and results say so
+STEP_KINDS = ("work", "wait", "call", "parallel", "choice", "repeat", "join", "append", "read")
 
 WorkerCount = Annotated[int, Meta(ge=1, le=MAX_WORKERS)]
 
@@ -56,11 +57,14 @@ class Step(Table):
     choice: list[Option] | None = None
     repeat: Counts | None = None
     join: str | None = None
+    append: Sizes | None = None
+    read: Literal["head", "tail"] | None = None
 
     chance: Probability = 1
     detach: bool = False  # of a call: nobody waits for it
     gateway: bool = False  # of a call: it goes through the gateway
     steps: list[Step] = []  # of a repeat or a join
+    tag: Name | None = None  # of an append or a read
     together: bool = False  # of a repeat: its rounds run in parallel
     count: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None  # of a join: the arrival that passes
 
@@ -95,6 +99,7 @@ _BELONGS_TO = {
     "steps": ["repeat", "join"],
     "together": ["repeat"],
     "count": ["join"],
+    "tag": ["append", "read"],
 }
 
 

@@ -31,6 +31,13 @@ class Context(Protocol):
     def now_ns(self) -> int:
         """The time since the run began."""
 
+    # With a `[logbook]` table; see docs/logbook.md and docs/libraries.md.
+    log: Any
+    flow: Any
+    store: Any
+
+    def queue(self, name: str, shards: int | None = None) -> Any: ...
+
     def random(self) -> float:
         """A number in [0, 1) that depends only on the seed, this call and the draws before it."""
 

@@ -12,6 +12,7 @@ from tailtwin.model.callgraph import CallGraph
 from tailtwin.model.distributions import cumulative_shares
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.load import TAPED_ARRIVALS
+from tailtwin.model.log_users import log_users
 from tailtwin.model.platform import resolve_platform
 from tailtwin.model.runtime import MAX_NODES, OTHER_POLICIES, PRESET_POLICIES, Runtime, resolve_runtime
 from tailtwin.model.scenario import Group, Scenario
@@ -66,6 +67,8 @@ class Deployment:
         self.graph = CallGraph(
             scenario.functions, [(self.calls_of(kind), share) for kind, share in self.mix.items()], self.taped
         )
+        self.cut = self._policy("cut", Group(), self.runtime)
+        self.log_users = log_users(scenario, self.graph)
 
     @property
     def tape(self) -> "Tape | None":
@@ -163,7 +166,7 @@ class Deployment:
         return NodeGroup(name, runtime, pools, policies)
 
     def _policy(self, kind: str, group: Group, runtime: Runtime) -> Any:
-        chosen: Any = (OTHER_POLICIES | PRESET_POLICIES[runtime.preset])[kind]
+        chosen: Any = ({"cut": "adaptive"} | OTHER_POLICIES | PRESET_POLICIES[runtime.preset])[kind]
         for given in (getattr(self.scenario.policies, kind), getattr(group.policies, kind)):
             if isinstance(given, dict) and "use" not in given:
                 # Parameters alone go to the policy that is chosen already.

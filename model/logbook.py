@@ -17,6 +17,10 @@ Replicas = Annotated[int, Meta(ge=1, le=9)]
 Machines = Annotated[int, Meta(ge=0, le=256)]
 
 
+def names_code(database: str) -> bool:
+    return ":" in database.rpartition("/")[2]
+
+
 class Costs(Table, frozen=True):  # type: ignore[misc]
     """What the simulator charges beyond the platform's messages, wake-ups and network."""
 
@@ -41,7 +45,8 @@ class Logbook(Table, kw_only=True):
     dir: str | None = None  # live: the journal and the database
     zookeeper: str | None = None  # live: join the cluster at "host:port/path"
     host: str = "127.0.0.1"  # where the other nodes of that cluster reach this one
-    database: str | None = None  # "file.py:name" of what makes a `Database`, in place of SQLite
+    session: Duration = "2s"  # how long ZooKeeper takes to miss a node
+    database: str | None = None  # an SQLite file, or the "file.py:name" of what makes another `Database`
 
     book: Name = "default"
     books: Annotated[int, Meta(ge=1, le=10_000_000)] = 1  # requests take turns among this many
@@ -72,7 +77,7 @@ class Logbook(Table, kw_only=True):
     queue_shards: Annotated[int, Meta(ge=1, le=256)] = 1
 
     def __post_init__(self) -> None:
-        for key in ("timeout", "repair", "gc_interval", "retention", "rerun_after"):
+        for key in ("timeout", "session", "repair", "gc_interval", "retention", "rerun_after"):
             if nanoseconds(getattr(self, key)) < MS:
                 raise InputError(f"{key} must be at least 1ms")
         if size_bytes(self.segment) < 1024:

@@ -39,7 +39,7 @@ class Plan:
         for name, function in functions.items():
             if name in deployment.taped:
                 planned.ops = self._store_taped(name, deployment)
-            elif function.steps is not None:
+            elif function.steps is not None and name not in deployment.log_users:
                 assembler.cpu_share = function.work_share
                 planned.ops = self._store(assembler.program(function.steps), function.scale)
             planned.error_rate = function.error_rate

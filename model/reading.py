@@ -8,6 +8,7 @@ from typing import Any
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.files import read_toml
+from tailtwin.model.logbook import names_code
 from tailtwin.model.result import read_result
 from tailtwin.model.routines import with_routines_written_out
 from tailtwin.model.scenario import Scenario
@@ -120,6 +121,9 @@ def _anchor_paths(tables: dict[str, Any], folders: list[Path]) -> None:
     anchor(tables, "tape", is_code=False)
     for table in (tables.get("load"), tables.get("platform")):
         anchor(table, "file", is_code=False)
+    if isinstance(logbook := tables.get("logbook"), dict):
+        anchor(logbook, "dir", is_code=False)
+        anchor(logbook, "database", is_code=names_code(str(logbook.get("database"))))
     for function in tables_in(tables.get("functions")):
         anchor(function, "handler", is_code=True)
     for owner in (tables, *tables_in(tables.get("groups"))):

@@ -6,6 +6,7 @@ from msgspec import Meta, field
 
 from tailtwin.model.application import Function, RequestKind, Service
 from tailtwin.model.load import Load
+from tailtwin.model.logbook import Logbook
 from tailtwin.model.runtime import Cores, Nodes
 from tailtwin.model.schema import Duration, Table
 
@@ -15,6 +16,7 @@ class Policies(Table):
 
     balancer: Any = None
     concurrency: Any = None
+    cut: Any = None
     ordering: Any = None
     placement: Any = None
     scaler: Any = None
@@ -45,4 +47,5 @@ class Scenario(Table, kw_only=True):
     runtime: dict[str, Any] = {}
     groups: dict[str, Group] = {}
     platform: dict[str, Any] = {}
+    logbook: Logbook | None = None
     policies: Policies = field(default_factory=Policies)

@@ -54,6 +54,12 @@ cdef class Script:
     def function(self):
         return self.handlers.names[self.index]
 
+    @property
+    def log(self):
+        raise InputError('the shared log needs a [logbook] table in the scenario, such as dir = "data"')
+
+    flow = store = queue = property(lambda self: self.log)
+
     def random(self):
         return fraction(self._next_key())
 

@@ -43,6 +43,7 @@ def new_policy(kind: str, chosen: Any) -> Any:
 def check_policies(deployment: Deployment) -> None:
     """Raise what making its policies would."""
     new_policy("balancer", deployment.balancer)
+    new_policy("cut", deployment.cut)
     for group in deployment.groups:
         for kind, chosen in group.policies.items():
             new_policy(kind, chosen)

@@ -2,12 +2,25 @@
 
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError
+from tailtwin.model.logbook import Logbook
 from tailtwin.real.host import check_processes, cpus_by_node
 
 NO_LIMIT = 2**31 - 1
+
+
+class LogAccess(NamedTuple):
+    """How a worker reaches the shared log's engine. The last three are descriptors."""
+
+    settings: Logbook
+    mark: bytes
+    run_id: str
+    door: int
+    index_memory: int
+    cache_memory: int
 
 
 @dataclass
@@ -18,6 +31,8 @@ class Blueprint:
     logs: bool = False  # handlers' tracebacks and workers' deaths, to standard error
     transcribe: bool = False
     joins_fd: int = -1
+    log: LogAccess | None = None
+    scratch: str | None = None  # for the log of a measured run that names no folder
     marks: str | None = None  # the path of their memory, if the run is recorded
     epoch_ns: int = field(default_factory=time.monotonic_ns)
     cpus: list[list[int]] = field(init=False)  # by node
@@ -36,6 +51,11 @@ class Blueprint:
     def is_embedded(self) -> bool:
         """Whether the gateway lives in the engine's process."""
         return self.deployment.runtime.gateway == "embedded" and len(self.cpus) == 1
+
+    @property
+    def shared_fds(self) -> list[int]:
+        """What every node and launcher inherits."""
+        return [self.joins_fd, *(self.log[-3:] if self.log else ())]
 
     @property
     def front_threads(self) -> int:

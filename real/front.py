@@ -18,7 +18,9 @@ from tailtwin.real.gateway import Gateway
 from tailtwin.real.hub import Hub, Peer
 from tailtwin.real.joins import JOINS_BYTES
 from tailtwin.real.listening import Listener
+from tailtwin.real.log_process import LogProcess
 from tailtwin.real.nodes import Node, NodeReading, RemoteNode, start_threads
+from tailtwin.real.processes import cpu_time_ns
 from tailtwin.real.status import PoolStatus, Status
 
 DRAIN_CHECK_S = 0.005
@@ -37,6 +39,8 @@ class Front:
         self.nodes: list[Node | RemoteNode] = []
         self.node_lost = asyncio.Event()
         self._listener: Listener | None = None
+        settings = deployment.scenario.logbook
+        self.log = None if settings is None else LogProcess(blueprint, settings)
 
     async def start(self, server: socket.socket | None = None, clients: Sequence[End] = ()) -> None:
         """Returns once every pool has its first workers. `clients` speak messages, and not HTTP."""
@@ -47,10 +51,11 @@ class Front:
             else:
                 for index in range(len(blueprint.cpus)):
                     self._add_remote_node(index)
-            for end in clients:
+            for end in [*clients, self.log.client] if self.log else clients:
                 Peer().open(self.gateway, end)
         start_threads(self.hub, lambda thread: blueprint.io_cpus(0, thread * blueprint.is_embedded))
-        await asyncio.gather(*[node.start() for node in self.nodes])
+        log = [self.log.start(self.node_lost.set)] if self.log else []
+        await asyncio.gather(*[node.start() for node in self.nodes], *log)
         if server is not None:
             self._listener = Listener(server, self.gateway, blueprint.deployment)
 
@@ -63,13 +68,18 @@ class Front:
 
     async def stop(self) -> None:
         await asyncio.gather(*[node.stop() for node in self.nodes])
+        if self.log:
+            await self.log.stop()
 
     async def is_idle(self) -> bool:
         return all(await self.ask_nodes("is_idle")) and not self.gateway.calls_in_flight
 
     async def cpu_ns(self) -> int:
-        return sum(await self.ask_nodes("cpu_ns")) + (
-            0 if self.blueprint.is_embedded else time.process_time_ns()
+        log_ns = cpu_time_ns(self.log.child.process.pid) if self.log else 0
+        return (
+            log_ns
+            + sum(await self.ask_nodes("cpu_ns"))
+            + (0 if self.blueprint.is_embedded else time.process_time_ns())
         )
 
     async def transcripts(self) -> list[Any]:
@@ -89,14 +99,18 @@ class Front:
         requests.add(counts)
         faults = [gateway.router.balancer.fault, *[fault for reading in readings for fault in reading.faults]]
         chosen = {"balancer": deployment.balancer} | deployment.groups[0].policies
+        log = await self.log.ask("status") if self.log else None
+        faults.append(log and log.fault)
         return Status(
+            log=log,
             pid=os.getpid(),
             url=self._listener.url if self._listener else None,
             uptime_s=(time.monotonic_ns() - self.blueprint.epoch_ns) / SECOND,
             preset=deployment.runtime.preset,
             cores=len({cpu for cpus in self.blueprint.cpus for cpu in cpus}),
             cpu_s=await self.cpu_ns() / SECOND,
-            policies={kind: name_of_policy(policy) for kind, policy in chosen.items()},
+            policies={kind: name_of_policy(policy) for kind, policy in chosen.items()}
+            | ({"cut": log.cut} if log else {}),
             requests=requests.requests(offered),
             calls=Calls(
                 *[sum(reading.calls[name] for reading in readings) for name in Calls.__struct_fields__]

@@ -159,6 +159,10 @@ cdef class LiveScript(Script):
             raise RuntimeError("ctx is of no use once its handler has returned")
         if ask.kind == ASK_GATHER:
             return _gather(ask.subject).__await__()
+        if ask.kind == ASK_EVENT:
+            future = self.worker.loop.create_future()
+            ask.subject.add_done_callback(partial(_end_wait, future))
+            return future.__await__()
         ask.subject = self.worker.loop.create_future()
         self._issue(ask)
         if ask.kind == ASK_WORK or ask.detach:
@@ -175,6 +179,11 @@ cdef class LiveScript(Script):
             else:
                 loan.context = (<Loan>strand.parent.carrier).context.copy()
         return loan
+
+
+def _end_wait(future, event):
+    if not future.done():
+        future.set_result(None)
 
 
 async def _gather(branches):
@@ -198,6 +207,7 @@ cdef class HandlerWorker(Worker):
     cdef int idle_loans
     cdef Loan entered  # whose task is the current one
     cdef bint in_turn
+    cdef object line  # to the shared log, if there is one
     cdef dict traceback_after_ns  # by function
 
     def __init__(self, handlers, *arguments):
@@ -210,6 +220,10 @@ cdef class HandlerWorker(Worker):
     def run(self):
         asyncio.set_event_loop(self.loop)
         self.loop.run_forever()
+
+    def add_line(self, open_line):
+        self.line = open_line(self.poller)
+        return self.line
 
     def _serve_for_loop(self, timeout_s):
         cdef int64_t until_ns = NEVER if timeout_s is None else self.poller.clock_ns() + int(timeout_s * 1e9)
@@ -224,6 +238,9 @@ cdef class HandlerWorker(Worker):
         with gil:  # Once for the batch.
             self.in_turn = True
             Worker.take_turn(self)
+            if self.line is not None:
+                self.line.pump()
+                self.poller.send(self.link)
             self.in_turn = False
             return self.enter(None)
 

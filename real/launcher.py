@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import traceback
+from functools import partial
 from typing import Any
 
 from tailtwin.model.handlers import Handlers
@@ -52,7 +53,11 @@ class Launcher:
             service
             for service, code in zip(deployment.service_of.values(), self._handlers.code, strict=True)
             if code is not None
-        }
+        } | {deployment.service_of[name] for name in deployment.log_users}
+        if blueprint.log:
+            from tailtwin.real.log_ports import join_log  # Other runs start sooner without it.
+
+            self._join_log = partial(join_log, self._handlers, blueprint, blueprint.log)
         self._parent = parent
         self._socket = socket.socket(fileno=os.dup(parent.connection.fileno()))
         self._pids: set[int] = set()
@@ -97,6 +102,8 @@ class Launcher:
             worker = HandlerWorker(self._handlers, *arguments) if has_handlers else Worker(*arguments)
             if self._blueprint.marks:
                 worker.record(self._blueprint.marks)
+            if has_handlers and self._blueprint.log:
+                self._join_log(worker)
             worker.run()
         except Exception:
             traceback.print_exc()

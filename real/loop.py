@@ -27,10 +27,14 @@ class _Selector(selectors.EpollSelector):
     def __init__(self, serve: Callable[[float | None], None]) -> None:
         super().__init__()
         self._serve = serve
+        self._was_ready = False
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        self._serve(timeout)
-        return super().select(0)
+        # A descriptor that is left ready, such as one with more to read, makes no new edge to wake `serve`.
+        self._serve(0 if self._was_ready else timeout)
+        ready = super().select(0)
+        self._was_ready = bool(ready)
+        return ready
 
 
 class Carrier(asyncio.Task[None]):

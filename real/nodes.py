@@ -77,7 +77,7 @@ class RemoteNode:
     """A node in a process of its own, as the gateway's process sees it."""
 
     def __init__(self, blueprint: Blueprint, index: int, ends: Sequence[End]) -> None:
-        fds = [blueprint.joins_fd, *[fd for end in ends for fd in end.fds]]
+        fds = [*blueprint.shared_fds, *[fd for end in ends for fd in end.fds]]
         self.child = Child(_run_node, blueprint, index, ends, os.getpid(), fds=fds)
         for end in ends:
             end.close()

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from tailtwin.model.deployment import Deployment
@@ -58,6 +59,8 @@ class Run:
         self._progress: Progress = progress or (lambda share: None)
         ours, theirs = zip(*[new_channel("ring") for _ in range(blueprint.front_threads)], strict=True)
         with ExitStack() as stack:
+            if blueprint.deployment.scenario.logbook is not None:
+                blueprint.scratch = stack.enter_context(TemporaryDirectory(prefix="tailtwin-"))
             with ExitStack() as handed_over:
                 for end in theirs:
                     handed_over.callback(end.close)

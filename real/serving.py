@@ -80,7 +80,7 @@ def serve(
     with ExitStack() as stack:
         if control is None:
             control = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tailtwin-")), "control")
-        with listen(host, port) as server, stack.enter_context(_control_socket(control)) as commands:
+        with listen(host, port) as server, stack.enter_context(control_socket(control)) as commands:
             fds = server.fileno(), commands.fileno()
             child = Child(_serve_for_parent, blueprint, *fds, fds=fds)
             address = server.getsockname()[:2]
@@ -103,7 +103,7 @@ def serve_until_signalled(
     """This process becomes the engine, and should exit afterwards."""
     blueprint = _blueprint(scenario, set, transcribe=False)
     with listen(host, port) as server, ExitStack() as stack:
-        commands = None if control is None else stack.enter_context(_control_socket(control))
+        commands = None if control is None else stack.enter_context(control_socket(control))
         with inside(name_of(scenario)):
             serving = _serve(blueprint, server, commands, lambda _, first: on_ready(first))
             asyncio.new_event_loop().run_until_complete(serving)  # I/O threads may call it to the last.
@@ -119,7 +119,7 @@ def _blueprint(scenario: Source, settings: Settings | None, transcribe: bool) ->
 
 
 @contextmanager
-def _control_socket(path: PathLike) -> Iterator[socket.socket]:
+def control_socket(path: PathLike) -> Iterator[socket.socket]:
     place = Path(path).absolute()
     with bind_control(path) as server:
         try:

@@ -12,6 +12,29 @@ class PoolStatus(Record):
     pids: list[int]
 
 
+class LogStatus(Record):
+    """Of one process of the shared log."""
+
+    name: str
+    pid: int
+    term: int
+    members: list[str]
+    cut: str
+    journal_bytes: int
+    index_bytes: int
+    trouble: str | None  # why its disk takes nothing
+    fault: str | None  # of its cut policy
+
+    def __str__(self) -> str:
+        from tailtwin.model.display import as_text, line
+
+        sizes = f"journal {self.journal_bytes / 2**20:,.1f} MB, index {self.index_bytes / 2**20:,.1f} MB"
+        summary = (
+            f"Log node {self.name}: term {self.term} of {len(self.members)} nodes, {self.cut} cuts, {sizes}."
+        )
+        return as_text(line("\n".join(filter(None, [summary, self.trouble, self.fault]))))
+
+
 class Status(Record, kw_only=True):
     """Counts run from the start. Requests that are still in flight count as unfinished."""
 
@@ -31,9 +54,10 @@ class Status(Record, kw_only=True):
     lost_workers: int  # that died, or were dropped for nonsense
     errors: dict[str, str]  # the first traceback of each handler that raised
     faults: list[str]  # of the policies that are in place
+    log: LogStatus | None = None
 
     def __str__(self) -> str:
         from tailtwin.model.display import as_text
         from tailtwin.real.display import status_view
 
-        return as_text(status_view(self))
+        return as_text(status_view(self)) + (f"\n{self.log}" if self.log else "")

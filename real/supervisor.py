@@ -128,7 +128,7 @@ class Supervisor:
     def _running_launcher(self) -> Child:
         if self._launcher is None or self._launcher.process.poll() is not None:
             blueprint = self._blueprint
-            self._launcher = Child(run_launcher, blueprint, self._node, os.getpid(), fds=[blueprint.joins_fd])
+            self._launcher = Child(run_launcher, blueprint, self._node, os.getpid(), fds=blueprint.shared_fds)
             self._launcher.reply()
         return self._launcher
 

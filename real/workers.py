@@ -22,7 +22,7 @@ from cython.cimports.tailtwin.model.walker import arrive_at_join, begin_walk, ne
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED
 from cython.cimports.tailtwin.real.alarms import Alarms, add_alarm, next_due_ns, take_alarm
 from cython.cimports.tailtwin.real.joins import Joins
-from cython.cimports.tailtwin.real.links import Link, next_message, open_link, put_message, receive
+from cython.cimports.tailtwin.real.links import SIGNAL, Link, next_message, open_link, put_message, receive
 from cython.cimports.tailtwin.real.marks import ANSWERED, STARTED, WOKEN, Marker
 from cython.cimports.tailtwin.real.messages import (
     ANSWER_MESSAGE,
@@ -92,7 +92,7 @@ class Worker:
             else:
                 self.marker.wait(self.poller, wake_ns)
             for index in range(self.poller.ready_count):
-                self.interrupted |= self.poller.ready[index] != self.link
+                self.interrupted |= self.poller.ready[index].medium == SIGNAL
                 self.poller.ready[index].is_ready = False
             self.take_turn()
             if self.interrupted or self.poller.now_ns >= until_ns:

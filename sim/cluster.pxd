@@ -18,7 +18,7 @@ cdef class Cluster:
     cdef Tunables tunables[1]
     cdef Arena arena
     cdef Plan plan
-    cdef Scripts scripts
+    cdef readonly Scripts scripts
     cdef object deployment
     cdef object on_settled
     cdef Recorder recorder

@@ -7,7 +7,7 @@ from typing import Any
 
 import cython
 import simpy
-from cython.cimports.tailtwin.model.script import Ask, Script, Strand
+from cython.cimports.tailtwin.model.script import ASK_WORK, Ask, Script, Strand
 
 from tailtwin.model.errors import InputError
 
@@ -27,6 +27,12 @@ class SimulatedScript(Script):
                 "and the rate as a number"
             )
         return self.event(event)
+
+    def spend(self, time_ns: int) -> Ask:
+        """Use the core for the world's own purposes. Unlike `work`, it takes no draw."""
+        ask = self.event(None)
+        ask.kind, ask.amount_ns = ASK_WORK, time_ns
+        return ask
 
     def step(self, strand: Strand) -> Ask | None:
         if self.cancelled:

@@ -10,36 +10,22 @@ from random import Random
 from typing import Any, NoReturn
 
 from tailtwin.logbook.cache import Cache
-from tailtwin.logbook.controller import Controller
 from tailtwin.logbook.database import Sqlite
 from tailtwin.logbook.engine import Engine
 from tailtwin.logbook.index import Index
-from tailtwin.logbook.node import EMBEDDED, Node, embed
+from tailtwin.logbook.node import EMBEDDED, Builds, Node
 from tailtwin.logbook.pacing import Pace
-from tailtwin.logbook.role import Role
-from tailtwin.logbook.sequencer import Sequencer
-from tailtwin.logbook.storage import Storage
 from tailtwin.logbook.terms import Layout, Member, Term
 from tailtwin.model.distributions import times
 from tailtwin.model.errors import InputError
 from tailtwin.model.logbook import Logbook
 from tailtwin.model.sampler import Draws
-from tailtwin.model.units import MS, nanoseconds, size_bytes
+from tailtwin.model.units import MS, size_bytes
 from tailtwin.policies.choosing import new_policy
 from tailtwin.sim.log_hardware import Machine, Site
 
 CONTROLLERS = 2
 CONTROL_LAG_NS = 2 * MS  # at most, for a write to the control plane or a notice from it
-
-
-@dataclass(frozen=True)
-class Builds:
-    """The class of each role. A check plants its bugs by giving others."""
-
-    engine: type[Engine] = Engine
-    storage: type[Storage] = Storage
-    sequencer: type[Sequencer] = Sequencer
-    controller: type[Controller] = Controller
 
 
 @dataclass(eq=False)
@@ -48,7 +34,6 @@ class Process:
     member: Member
     node: Node | None = None  # while it runs
     engine: Engine | None = None
-    controller: Controller | None = None
     pace: Pace | None = None
     is_cut_off: bool = False  # from the control plane
     is_due: bool = False  # news from there is on its way
@@ -65,7 +50,7 @@ class LogCluster:
         self.terms: list[Term] = []
         self.on_start: list[Callable[[Process], object]] = []
         self.on_stop: list[Callable[[Process], object]] = []
-        self._cut, self._builds = cut, builds or Builds()
+        self._cut, self._builds = cut, builds
         self._sessions: dict[Member, None] = {}  # oldest first
         self._incarnations = count(1)
         self._notice = Draws(times(settings.faults.notice))
@@ -99,32 +84,27 @@ class LogCluster:
             self.start(process)
 
     def start(self, process: Process) -> None:
-        machine, settings, builds = process.machine, self.settings, self._builds
+        machine, settings, memory = process.machine, self.settings, None
         if not self.is_embedded:
             process.member = Member(machine.name, next(self._incarnations), process.member.roles)
-        member, segment_bytes = process.member, size_bytes(settings.segment)
-        pace = process.pace = Pace(self._new_policy(), _raise)
-        roles: list[Role] = []
-        if "storage" in member.roles:
-            roles.append(storage := builds.storage(machine, member, machine.disk, pace, segment_bytes))
-        if "sequencer" in member.roles:
-            disk = None if self.is_embedded else machine.disk
-            roles.append(builds.sequencer(machine, member, disk, pace, segment_bytes))
-        if "controller" in member.roles:
-            process.controller = builds.controller(
-                machine, member, self.layout, partial(self._offer, process)
+        if "engine" in process.member.roles:
+            memory = (
+                Index(partial(_grown, bytearray())),
+                Cache(mmap.mmap(-1, max(1, size_bytes(settings.cache)))),
             )
-            roles.append(process.controller)
-        if "engine" in member.roles:
-            cache = Cache(mmap.mmap(-1, max(1, size_bytes(settings.cache))))
-            index = Index(partial(_grown, bytearray()))
-            process.engine = builds.engine(machine, member, index, cache, nanoseconds(settings.timeout))
-            roles.append(process.engine)
-        process.node = Node(machine, roles, nanoseconds(settings.repair))
-        machine.receive = process.node.receive
-        if self.is_embedded:
-            embed(process.node, storage)
-        else:
+        process.pace, install = Pace(self._new_policy(), _raise), partial(self._offer, process)
+        node = Node(
+            machine,
+            process.member,
+            settings,
+            process.pace,
+            lambda role: machine.disk,
+            memory,
+            install,
+            self._builds,
+        )
+        process.node, process.engine, machine.receive = node, node.engine, node.receive
+        if not self.is_embedded:
             self._join(process)
         for listener in self.on_start if process.engine else ():
             listener(process)
@@ -134,7 +114,7 @@ class LogCluster:
         if power:
             process.machine.disk.lose_power()
         had_engine = process.engine is not None
-        process.node = process.engine = process.controller = None
+        process.node = process.engine = None
         self.site.after(self.site.draw(self._notice), partial(self._expire, process, process.member))
         for listener in self.on_stop if had_engine else ():
             listener(process)
@@ -195,12 +175,10 @@ class LogCluster:
     def _inform(self, process: Process) -> None:
         process.is_due = False
         if process.node and not process.is_cut_off:
+            if process.node.controller:
+                process.node.controller.layout = self.layout
             process.node.learn_members(tuple(self._sessions))
-            process.node.learn_terms(self.terms[process.node.term_count :])
-            if process.controller:
-                leader = next((member for member in self._sessions if "controller" in member.roles), None)
-                process.controller.layout = self.layout
-                process.controller.on_elected(leader == process.member)
+            process.node.learn_terms(self.terms[len(process.node.terms) :])
 
 
 def _grown(memory: bytearray, size_bytes: int) -> bytearray:

@@ -117,7 +117,7 @@ class SimulatedPort:
         self,
         desk: Desk,
         awaitable: Callable[[simpy.Event], Awaitable[Any]] = Pending,
-        work: Callable[[str | float], Awaitable[Any]] | None = None,
+        work: Callable[[int], Awaitable[Any]] | None = None,
         is_within: bool = False,
     ) -> None:
         self.settings = desk.cluster.settings
@@ -153,10 +153,10 @@ class SimulatedPort:
 
     def after_direct_read(self) -> Awaitable[object] | None:
         self._reads += 1
-        cost = self.settings.costs.direct_read
+        cost_ns = nanoseconds(self.settings.costs.direct_read)
         if self._reads % READS_BETWEEN_PAUSES == 0:
-            return self.sleep(max(1, nanoseconds(cost)) * (1 if self._work else READS_BETWEEN_PAUSES))
-        return self._work and self._work(cost)
+            return self.sleep(max(1, cost_ns) * (1 if self._work else READS_BETWEEN_PAUSES))
+        return self._work(cost_ns) if self._work and cost_ns else None
 
     def sleep(self, time_ns: int) -> Awaitable[object]:
         return self._awaitable(self._desk.site.env.timeout(time_ns))

@@ -51,6 +51,10 @@ class Run:
         self._handlers = Handlers(deployment.scenario)
         self._cluster = Cluster(deployment, env, self._handlers, recorder)
         self._fleets = Fleets(deployment, self._cluster, env)
+        if deployment.scenario.logbook is not None:
+            from tailtwin.sim.log_world import SimulatedLog  # Other runs start sooner without it.
+
+            self.log = SimulatedLog(deployment, env, self._handlers, self._cluster.scripts.inject)
         self._clients = self._cluster.clients
         self._series = self._clients.series = Series(deployment)
         self._clients.measure_from_ns = deployment.warmup_ns

@@ -5,13 +5,15 @@ from __future__ import annotations
 from functools import partial
 
 import cython
+from cython.cimports.libc.string import memset
 from cython.cimports.tailtwin.model.memory import acquire
 from cython.cimports.tailtwin.model.program import BLOCKED, CALL, FINISHED, WAIT, WORK, Action
 from cython.cimports.tailtwin.model.script import ASK_CALL, ASK_EVENT, ASK_WORK, Ask
 from cython.cimports.tailtwin.sim.clock import call_at
 from cython.cimports.tailtwin.sim.handlers import SimulatedScript
-from cython.cimports.tailtwin.sim.records import Call, Job, Note, World, node_of
-from cython.cimports.tailtwin.sim.threads import deliver
+from cython.cimports.tailtwin.sim.lifetimes import new_call
+from cython.cimports.tailtwin.sim.records import Call, Job, Note, Request, World, next_gateway_thread, node_of
+from cython.cimports.tailtwin.sim.threads import deliver, send
 
 from tailtwin.model.handlers import Handlers
 from tailtwin.model.usercode import own_traceback
@@ -33,10 +35,22 @@ class Scripts:
             address = cython.cast(cython.size_t, job)
             payload = self.payloads.pop(address) if job.task.has_payload else bytes(job.task.size_bytes)
             script = self.running[address] = SimulatedScript()
-            script.env = self.env
+            script.env, script.node = self.env, node_of(job.worker) - self.world.nodes
             script.begin(self.handlers, job.function, job.request.number, job.key, payload)
         job.task.has_payload = False
         return 0
+
+    def inject(self, function: int, payload: bytes) -> None:
+        """A call from outside that is no request of the load's, and that nobody waits for."""
+        world = self.world
+        request = cython.cast(cython.pointer[Request], acquire(world.requests))
+        memset(request, 0, cython.sizeof(Request))
+        request.due_ns = world.clock.now_ns
+        world.backlog += 1
+        call = new_call(world, request, function, request.due_ns)
+        call.detached, self.next_input = True, payload
+        self.attach_input(call)
+        send(world.client, call.task, world.submit, next_gateway_thread(world))
 
     def next_need(self, job: Job, action: Action) -> int:
         with cython.gil:

@@ -6,12 +6,12 @@ from typing import Any
 
 from tailtwin.logbook.engine import Engine
 from tailtwin.logbook.messages import Read
+from tailtwin.logbook.node import Builds
 from tailtwin.logbook.sequencer import Sequencer
 from tailtwin.logbook.storage import Storage
 from tailtwin.model.errors import InputError, unknown
 from tailtwin.model.result import Record
 from tailtwin.model.units import MS
-from tailtwin.sim.log_cluster import Builds
 from tailtwin.validation.log_history import History
 from tailtwin.validation.log_stage import Stage
 from tailtwin.validation.log_workloads import Workloads
@@ -121,7 +121,7 @@ def check_seed(seed: int, libraries: bool = False, bug: str | None = None) -> Se
     return SeedResult(seed, checked, len(stage.cluster.terms), stage.faults.story, violation)
 
 
-def check_log(
+def log_check(
     seeds: int = 100,
     first_seed: int = 0,
     *,

@@ -9,6 +9,7 @@ import simpy
 
 from tailtwin.logbook.errors import Aborted, LogError
 from tailtwin.logbook.invocation import Invocation
+from tailtwin.logbook.node import Builds
 from tailtwin.logbook.workflow import Heritage
 from tailtwin.model.context import CallFailed
 from tailtwin.model.logbook import Logbook
@@ -16,7 +17,7 @@ from tailtwin.model.platform import resolve_platform
 from tailtwin.model.schema import convert
 from tailtwin.model.units import SECOND
 from tailtwin.sim.environment import Environment
-from tailtwin.sim.log_cluster import Builds, LogCluster
+from tailtwin.sim.log_cluster import LogCluster
 from tailtwin.sim.log_faults import Faults
 from tailtwin.sim.log_hardware import Site
 from tailtwin.sim.log_ports import Desk, Pending, SimulatedPort
@@ -38,6 +39,13 @@ def require(promise: object, broken: str) -> None:
 
 class Killed(BaseException):
     pass
+
+
+class _Invocation(Invocation):
+    stage: "Stage"
+
+    def call_with(self, function: str, payload: bytes, heritage: Heritage) -> Awaitable[bytes]:
+        return self.stage.call(function, payload, heritage)
 
 
 class Stage:
@@ -94,7 +102,8 @@ class Stage:
     def _invoke(self, function: str, payload: bytes, heritage: Heritage) -> simpy.Event:
         desk, ended = self.random.choice(self.desks), self.env.event()
         port = SimulatedPort(desk)
-        invocation = Invocation(port, function, payload, heritage, self.call, port.unique())
+        invocation = _Invocation(port, function, payload, heritage, "")
+        invocation.stage = self
 
         async def live() -> None:
             output = None

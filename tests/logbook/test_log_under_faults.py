@@ -2,17 +2,17 @@
 
 import pytest
 
-from tailtwin.validation.log_check import BUGS, check_log, check_seed
+from tailtwin.validation.log_check import BUGS, check_seed, log_check
 
 
 def test_the_log_keeps_its_promises_under_faults():
-    check = check_log(30)
+    check = log_check(30)
     assert not check.failures, str(check)
     assert check.faults > 200 and check.terms > 100 and check.checked > 2000
 
 
 def test_the_libraries_keep_theirs():
-    check = check_log(6, libraries=True)
+    check = log_check(6, libraries=True)
     assert not check.failures, str(check)
     assert check.faults > 50 and check.checked > 300
 

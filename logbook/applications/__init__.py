@@ -1,0 +1,1 @@
+"""The handlers of the shipped scenarios `retwis`, `travel` and `pipeline`."""

@@ -1,0 +1,41 @@
+"""Which functions take part in a scenario's shared log."""
+
+import networkx as nx
+
+from tailtwin.model.application import every_step
+from tailtwin.model.callgraph import CallGraph
+from tailtwin.model.errors import InputError
+from tailtwin.model.scenario import Scenario
+
+
+def log_users(scenario: Scenario, graph: CallGraph) -> frozenset[str]:
+    """Handlers, steps that append or read, and the steps that call those and so pass a position on."""
+    functions = scenario.functions
+    users = [
+        name
+        for name, function in functions.items()
+        if any(step.append is not None or step.read for step in every_step(function.steps))
+    ]
+    for name, group in scenario.groups.items():
+        if group.policies.cut is not None:
+            raise InputError(f"groups.{name}.policies.cut: there is one log; set policies.cut")
+    if scenario.logbook is None:
+        if users:
+            raise InputError(f"functions.{users[0]}: to append or read, the scenario needs a [logbook] table")
+        return frozenset()
+    users += [name for name, function in functions.items() if function.handler is not None]
+    users = [name for layer in nx.bfs_layers(graph.digraph.reverse(copy=False), users) for name in layer]
+    for name in users:
+        if functions[name].work_share != 1 or (scenario.tape and functions[name].handler is None):
+            raise InputError(f"functions.{name}: steps that use the log can have no cpu_share and no tape")
+        if any(step.join is not None for step in every_step(functions[name].steps)):
+            raise InputError(
+                f"functions.{name}: steps that use the log, or lead to a handler, can have no join"
+            )
+    for name, kind in scenario.requests.items():
+        for callee in filter(users.__contains__, kind.calls):
+            if functions[callee].retries and kind.calls.count(callee) > 1:
+                raise InputError(
+                    f"requests.{name}: the log could not tell a second call of {callee} from a retry"
+                )
+    return frozenset(users)

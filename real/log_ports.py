@@ -1,0 +1,124 @@
+"""How a live worker's handlers, and the janitor, reach the log."""
+
+import asyncio
+import mmap
+import os
+import secrets
+import socket
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tailtwin.logbook.cache import Cache
+from tailtwin.logbook.context import Binding
+from tailtwin.logbook.database import Database, Sqlite
+from tailtwin.logbook.errors import LogError
+from tailtwin.logbook.index import Index
+from tailtwin.logbook.messages import Answer, SetAux
+from tailtwin.model.errors import inside
+from tailtwin.model.handlers import Handlers
+from tailtwin.model.logbook import Logbook, names_code
+from tailtwin.model.units import SECOND, nanoseconds
+from tailtwin.model.usercode import load_named
+from tailtwin.real.blueprint import Blueprint, LogAccess
+from tailtwin.real.channels import new_channel
+from tailtwin.real.log_lines import Line, Question, Questions
+
+T = TypeVar("T")
+READS_BETWEEN_PAUSES = 256
+
+
+def join_log(handlers: Handlers, blueprint: Blueprint, access: LogAccess, worker: Any) -> None:
+    """In a new worker: hand the engine one end of a line, and a way to tell when the worker is gone."""
+    ours, theirs = new_channel("ring")
+    alive = os.pidfd_open(os.getpid())
+    with socket.socket(fileno=access.door) as door:
+        socket.send_fds(door, [b"."], [alive, *theirs.fds])
+    theirs.close()
+    os.close(alive)
+    desk = Desk(access, lambda hear: worker.add_line(partial(Line, end=ours, kind=Answer, hear=hear)))
+    binding = Binding(
+        blueprint.deployment, access.mark, access.run_id, lambda script: LivePort(desk, script.event)
+    )
+    binding.bind(handlers)
+
+
+def open_database(settings: Logbook) -> Database:
+    if settings.database is None and settings.zookeeper is not None:
+        raise LogError("in a cluster, set logbook.database to one that every engine reaches")
+    if names_code(settings.database or ""):
+        with inside("logbook.database"):
+            return load_named(str(settings.database))()
+    path = settings.database or Path(str(settings.dir), "database.sqlite")
+    connection = sqlite3.connect(path, timeout=nanoseconds(settings.timeout) / SECOND)
+    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+    return Sqlite(connection)
+
+
+class Desk:
+    """What the invocations of one process share."""
+
+    def __init__(self, access: LogAccess, open_line: Callable[[Any], Line]) -> None:
+        self.settings = access.settings
+        self.questions = Questions(open_line)
+        self._index_memory = access.index_memory
+        self.cache = Cache(mmap.mmap(access.cache_memory, 0, prot=mmap.PROT_READ))
+        self.unsent_aux: dict[tuple[int, str], bytes] = {}
+        self.queue_shards: dict[str, int] = {}
+        self.names = map(f"{secrets.token_urlsafe(9)}/{{}}".format, count())
+        self._thread = ThreadPoolExecutor(1)
+
+    @cached_property
+    def index(self) -> Index:
+        """A worker may start before the engine has made it."""
+        return Index(lambda size_bytes: mmap.mmap(self._index_memory, size_bytes, prot=mmap.PROT_READ))
+
+    async def use_database(self, action: Callable[[Database], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(
+                self._thread, lambda: action(self._database)
+            )
+        except sqlite3.Error as error:
+            raise LogError(f"the database failed: {error}") from None
+
+    @cached_property
+    def _database(self) -> Database:
+        return open_database(self.settings)
+
+
+class LivePort:
+    """A `logbook.port.Port`. `wait` gives what to await for a question to be answered."""
+
+    def __init__(self, desk: Desk, wait: Callable[[Question], Awaitable[object]]) -> None:
+        self.settings, self.cache = desk.settings, desk.cache
+        self.index = desk.index if desk.settings.direct_reads else None
+        self.unsent_aux, self.queue_shards = desk.unsent_aux, desk.queue_shards
+        self.ask = partial(desk.questions.ask, wait)
+        self._desk, self._reads = desk, 0
+
+    @property
+    def wall_ns(self) -> int:
+        return time.time_ns()
+
+    def unique(self) -> str:
+        return next(self._desk.names)
+
+    def tell(self, aux: SetAux) -> None:
+        key, unsent = (aux.seqnum, aux.name), self.unsent_aux
+        unsent[key] = aux.aux
+        self.ask(aux).add_done_callback(lambda question: unsent.pop(key, None))
+
+    def after_direct_read(self) -> Awaitable[object] | None:
+        self._reads += 1
+        return None if self._reads % READS_BETWEEN_PAUSES else asyncio.sleep(0)
+
+    def sleep(self, time_ns: int) -> Awaitable[object]:
+        return asyncio.sleep(time_ns / SECOND)
+
+    def use_database(self, action: Callable[[Database], T]) -> Awaitable[T]:
+        return self._desk.use_database(action)
