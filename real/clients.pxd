@@ -8,18 +8,10 @@ from tailtwin.model.sampler cimport Sampler
 from tailtwin.model.series cimport Series
 from tailtwin.policies.tally cimport Tally
 from tailtwin.real.alarms cimport Alarms
+from tailtwin.real.connections cimport Connections, Request
 from tailtwin.real.links cimport Link
 from tailtwin.real.marks cimport Mark, Marker, MarkKind
 from tailtwin.real.poller cimport Poller
-
-
-cdef struct Request:
-    int64_t number
-    int64_t due_ns
-    int kind
-    int unanswered  # of its external calls
-    bint failed
-    bint was_shed
 
 
 @cython.final
@@ -30,6 +22,7 @@ cdef class Clients:
     cdef Poller poller
     cdef public Marker marker  # None unless the run is recorded
     cdef Arrivals arrivals
+    cdef Connections connections  # None unless the load is paced
     cdef Link* links  # one to each of the gateway's threads
     cdef int link_count
     cdef int next_link
@@ -61,9 +54,10 @@ cdef class Clients:
     cdef readonly int64_t completed_in_time  # of any request, between `measure_from_ns` and `end_ns`
 
     cdef int _drive(self, int64_t until_ns) except -1 nogil
-    cdef inline int _wait(self, int64_t until_ns) except -1 nogil
+    cdef int _wait(self, int64_t until_ns) except -1 nogil
     cdef int _send_due(self, int64_t now_ns, int64_t until_ns) except -1 nogil
     cdef int _send(self, int64_t number, int64_t due_ns, int64_t now_ns) except -1 nogil
+    cdef int _submit(self, Request* request) except -1 nogil
     cdef int _take_answers(self) except -1 nogil
     cdef int _end(self, Request* request, int64_t now_ns) except -1 nogil
     cdef Mark* _mark(self, MarkKind kind, Request* request, uint64_t key, int64_t at_ns) noexcept nogil

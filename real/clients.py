@@ -25,7 +25,7 @@ from cython.cimports.tailtwin.model.series import Series
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED
 from cython.cimports.tailtwin.policies.tally import Tally
 from cython.cimports.tailtwin.real.alarms import Alarms, add_alarm, next_due_ns, take_alarm
-from cython.cimports.tailtwin.real.clients import Request
+from cython.cimports.tailtwin.real.connections import Connections, Request
 from cython.cimports.tailtwin.real.links import (
     Link,
     close_link,
@@ -71,6 +71,7 @@ class Clients:
         load, seed = deployment.scenario.load, deployment.scenario.seed
         self.plan, self.arena, self.poller = Plan(deployment), Arena(), Poller("block", "0s", epoch_ns)
         self.key, self.arrivals = root_key(seed, FOR_REQUESTS), Arrivals(load, seed, self.plan.tape)
+        self.connections = Connections(load) if load.connections else None
         self.rate_changes = rate_changes(load, deployment.warmup_ns, seed)
         self.closed_loop, self.max_backlog = load.clients or 0, backlog_limit(deployment)
         self.measure_from_ns = deployment.warmup_ns
@@ -135,6 +136,11 @@ class Clients:
         return 0
 
     def _wait(self, until_ns: int) -> int:
+        """A paced load first sends what its connections let through, and wakes for the next of those."""
+        if self.connections is not None:
+            while request := self.connections.next_to_send(self.poller.clock_ns() - self.start_ns):
+                self._submit(request)
+            until_ns = self.start_ns + min(until_ns - self.start_ns, next_due_ns(self.connections.alarms))
         return self.poller.wait(until_ns) if self.marker is None else self.marker.wait(self.poller, until_ns)
 
     def _send_due(self, now_ns: int, until_ns: int) -> int:
@@ -153,7 +159,7 @@ class Clients:
     def _send(self, number: int, due_ns: int, now_ns: int) -> int:
         key, measured = derive(self.key, number), bool(due_ns >= self.measure_from_ns)
         request = cython.cast(cython.pointer[Request], acquire(self.requests))
-        request.number, request.due_ns = number, due_ns
+        request.number, request.due_ns, request.key, request.measured = number, due_ns, key, measured
         request.kind = kind_of(self.plan, number, key)
         self.arrived += 1
         self.series.note_due(due_ns)
@@ -165,12 +171,16 @@ class Clients:
         if request.was_shed:
             self.refused += 1
             return self._end(request, now_ns)
-        kind = self.plan.kinds + request.kind
+        return self._submit(request) if self.connections is None else self.connections.offer(request)
+
+    def _submit(self, request: Request) -> int:
+        number, key, kind = request.number, request.key, self.plan.kinds + request.kind
         request.unanswered = kind.count
         call = cython.declare(Message)
-        make_answer(cython.address(call), cython.cast(cython.size_t, request), 0, measured * MEASURED)
+        make_answer(cython.address(call), cython.cast(cython.size_t, request), 0, request.measured * MEASURED)
         header = call.header
-        header.kind, header.request, header.request_started_ns = CALL_MESSAGE, number, self.start_ns + due_ns
+        header.kind, header.request = CALL_MESSAGE, number
+        header.request_started_ns = self.start_ns + request.due_ns
         for position in range(kind.count):
             header.function = kind.functions[position]
             header.key = entry_key(self.plan, number, key, position, header.function)
@@ -197,6 +207,8 @@ class Clients:
                 if self.marker is not None:
                     self._mark(ANSWERED, request, answer.header.key, self.poller.now_ns)
                 if not request.unanswered:
+                    if self.connections is not None:
+                        self.connections.release(request, self.poller.now_ns - self.start_ns)
                     self._end(request, self.poller.now_ns - self.start_ns)
             self.poller.send(link)
         return 0
@@ -204,7 +216,7 @@ class Clients:
     def _end(self, request: Request, now_ns: int) -> int:
         outcome = COMPLETED if not request.failed else SHED if request.was_shed else FAILED
         latency_ns = max(0, now_ns - request.due_ns)
-        if request.due_ns >= self.measure_from_ns:
+        if request.measured:
             self.tally.count(request.kind, outcome, latency_ns)
             if self.answers is not None:
                 with cython.gil:
@@ -223,7 +235,7 @@ class Clients:
     def _mark(self, kind: MarkKind, request: Request, key: int, at_ns: int) -> Mark:
         call = cython.declare(Header)
         call.request, call.key = request.number, key
-        call.flags = MEASURED if request.due_ns >= self.measure_from_ns else 0
+        call.flags = request.measured * MEASURED
         mark = cython.cast(Marker, self.marker).mark(kind, cython.address(call))
         mark.at_ns = at_ns
         return mark

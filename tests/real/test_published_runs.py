@@ -32,3 +32,25 @@ def test_workers_may_share_a_thread():
 
     assert slowest_us({"work": "5ms"}) >= 19_800
     assert slowest_us({"wait": "5ms"}) >= 4_950
+
+
+def paced(rate, **pacing):
+    return waiting({"arrivals": "paced", "rate": rate, "connections": 2, "pacing": pacing})
+
+
+def test_a_connection_has_one_request_out():
+    result = tailtwin.measure(paced(1000))
+    assert result.saturated and result.throughput_rps <= 260
+    assert result.latency_us.max > 100_000
+
+
+def test_a_paced_request_pays_its_lateness_and_its_transit():
+    result = tailtwin.measure(paced(50, lateness="5ms", transit="7ms"))
+    assert result.requests.completed == result.requests.offered == 10
+    assert result.latency_us.p50 >= 19_800
+
+
+def test_a_published_workload_makes_the_same_calls_in_both_worlds():
+    settings = {"warmup": "0s", "duration": "200ms", "load.rate": 200, "runtime.cores": 1}
+    measured, simulated = (run("hotel", settings) for run in (tailtwin.measure, tailtwin.simulate))
+    assert (measured.requests, measured.calls) == (simulated.requests, simulated.calls)
