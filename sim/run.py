@@ -80,6 +80,11 @@ class Run:
         """Each node's dispatcher, with its `view` and its own `concurrency` and `ordering` policies."""
         return list(self._cluster.dispatchers)
 
+    @property
+    def cpu_ns(self) -> float:
+        """The CPU time that the nodes have used so far."""
+        return readings.cpu_ns(self._cluster)
+
     def set_rate(self, rate_rps: float) -> None:
         """Change the rate of an open load from now on."""
         if not self.scenario.load.rates:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from tailtwin.model.units import MS, SECOND
-from tailtwin.sim import readings
 from tailtwin.sim.clients import Answer
 from tailtwin.sim.simulation import Simulation
 from tailtwin.validation.bench import Bench
@@ -25,7 +24,7 @@ def _cpu_spread_percent(settings: dict[str, Any]) -> float:
     used_ns = []
     for now_ns in range(2 * SECOND, 7 * SECOND, SAMPLE_NS):
         simulation.env.run(until=now_ns)
-        used_ns.append(readings.cpu_ns(simulation._cluster))
+        used_ns.append(simulation.cpu_ns)
     return float(100 * np.std(np.diff(used_ns)) / SAMPLE_NS / simulation.nodes[0].view.cores)
 
 
