@@ -21,7 +21,7 @@ _HOMES = {
     "tailtwin.model.load": ["Burst", "Load", "Stage"],
     "tailtwin.model.reading": ["load_scenario"],
     "tailtwin.model.result": ["Result", "load_result"],
-    "tailtwin.model.scenario": ["Group", "Scenario"],
+    "tailtwin.model.scenario": ["Group", "Scenario", "Swap"],
     "tailtwin.model.units": ["nanoseconds"],
     "tailtwin.real.control": ["status"],
     "tailtwin.real.log_node": ["log_node"],
@@ -30,6 +30,10 @@ _HOMES = {
     "tailtwin.traces.export": ["export_otlp"],
     "tailtwin.traces.generator": ["generate"],
     "tailtwin.traces.graphs": ["call_graph", "save_graph"],
+    "tailtwin.validation.calibration": ["calibrate"],
+    "tailtwin.validation.swapping": ["swap"],
+    "tailtwin.validation.validating": ["Validation", "validate"],
+    "tailtwin.model.certificate": ["Certificate", "load_certificate"],
     "tailtwin.validation.importing": ["import_traces"],
     "tailtwin.validation.log_check": ["log_check"],
     "tailtwin.validation.measuring": ["measure"],
@@ -56,10 +60,13 @@ if TYPE_CHECKING:
     from tailtwin.traces.export import export_otlp as export_otlp
     from tailtwin.traces.generator import generate as generate
     from tailtwin.traces.graphs import call_graph as call_graph
+    from tailtwin.validation.calibration import calibrate as calibrate
     from tailtwin.validation.importing import import_traces as import_traces
     from tailtwin.validation.measuring import measure as measure
     from tailtwin.validation.replaying import replay as replay
     from tailtwin.validation.reproducing import reproduce as reproduce
+    from tailtwin.validation.swapping import swap as swap
+    from tailtwin.validation.validating import validate as validate
 
 
 def __getattr__(name: str) -> Any:

@@ -20,6 +20,7 @@ from tailtwin.terminal import (
     show,
 )
 from tailtwin.trace_commands import generate, graph, import_traces, replay
+from tailtwin.validation_commands import calibrate, swap, validate
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -41,8 +42,11 @@ main.add_command(tune)
 main.add_command(explain)
 main.add_command(check)
 main.add_command(measure)
+main.add_command(calibrate)
+main.add_command(validate)
 main.add_command(serve)
 main.add_command(status)
+main.add_command(swap)
 main.add_command(reproduce)
 main.add_command(log_check)
 main.add_command(log_node)

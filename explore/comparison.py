@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from rich.console import RenderableType
@@ -168,7 +168,13 @@ def _share(precision: float | str) -> float:
     return share
 
 
-def combine(scenario: Source, vary: Vary, fixed: Settings, most: int) -> list[list[Combination]]:
+def combine(
+    scenario: Source,
+    vary: Vary,
+    fixed: Settings,
+    most: int,
+    fit: Callable[[Deployment], Deployment] = lambda own: own,
+) -> list[list[Combination]]:
     """Every combination, checked before any runs, and grouped by the settings that change the load."""
     values = {key: listed_values(key, given) for key, given in vary.items()}
     if math.prod(map(len, values.values())) > most:
@@ -181,14 +187,14 @@ def combine(scenario: Source, vary: Vary, fixed: Settings, most: int) -> list[li
         members = []
         for other_settings in _products(values, other_keys):
             settings = {key: (load_settings | other_settings)[key] for key in values}
-            deployment = deploy(scenario, {**fixed, **settings})
+            deployment = fit(deploy(scenario, {**fixed, **settings}))
             with inside(name_of(scenario)):
                 check_policies(deployment)
             members.append((settings, deployment))
         capacity_rps = None
         if any(rate.relative for _, member in members for rate in member.scenario.load.rates):
             # A share is of the scenario as it stands, so that every rival faces the same rate.
-            base = deploy(scenario, {**fixed, **load_settings})
+            base = fit(deploy(scenario, {**fixed, **load_settings}))
             mix = repr(base.mix)
             with inside(name_of(scenario)):
                 capacity_rps = capacities[mix] = capacities.get(mix) or estimate_capacity_rps(base)

@@ -63,6 +63,7 @@ class Deployment:
         self.groups = [self._group(*named, bounds) for named in (scenario.groups or {"": Group()}).items()]
         self._check_groups()
         self.balancer = self._policy("balancer", Group(), self.runtime)
+        self._check_swaps()
         self.mix = self._mix()
         self.graph = CallGraph(
             scenario.functions, [(self.calls_of(kind), share) for kind, share in self.mix.items()], self.taped
@@ -79,6 +80,16 @@ class Deployment:
 
         with inside(f"tape: {self.scenario.tape}"):
             return read_tape(Path(self.scenario.tape))
+
+    @property
+    def policy_kinds(self) -> set[str]:
+        return {"balancer"}.union(*[group.policies for group in self.groups])
+
+    @property
+    def swaps(self) -> list[tuple[int, dict[str, Any]]]:
+        """When each scheduled swap is due, from the start, and its policies by kind."""
+        timed = [(self.warmup_ns + nanoseconds(swap.at), swap.by_kind) for swap in self.scenario.swaps]
+        return sorted(timed, key=lambda swap: swap[0])
 
     def calls_of(self, kind: str) -> list[str]:
         """The external calls that make up a kind of request."""
@@ -194,6 +205,13 @@ class Deployment:
         )
         if threads > MAX_THREADS:
             raise InputError(f"the nodes would start with {threads:,} threads; the limit is {MAX_THREADS:,}")
+
+    def _check_swaps(self) -> None:
+        for index, swap in enumerate(self.scenario.swaps):
+            if nanoseconds(swap.at) >= self.duration_ns:
+                raise InputError(f"swaps[{index}].at: the run is over by then")
+            for kind in swap.by_kind.keys() - self.policy_kinds:
+                raise InputError(f"swaps[{index}].{kind}: this runtime has no {kind} policy")
 
     def _mix(self) -> dict[str, float]:
         """Each kind of request that arrives, with its share."""

@@ -35,6 +35,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError("is nested too deeply") from None
 
 
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """For a file that comes at the end of long work."""
+    if Path(path).is_dir() or not os.access(Path(path).resolve().parent, os.W_OK):
+        raise InputError(f"{path}: cannot be written: it is a folder, or its folder is missing or read-only")
+
+
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
     """Write all of `content` or, on any failure, leave the file as it was."""
     with writing_whole(path) as file:

@@ -62,6 +62,7 @@ class Load(Table):
     times: list[Duration] = []
     file: str | None = None
     speed: Annotated[float, Meta(ge=1e-9, le=1e12)] | None = None
+    generator: Literal["remote", "local"] = "remote"  # on the live engine it is always on the first node
     max_backlog: Annotated[int, Meta(ge=1, le=10_000_000)] | None = None
 
     def __post_init__(self) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from tailtwin.model.distributions import times
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.files import read_toml
 from tailtwin.model.schema import Duration, Probability, Size, Table, Times, convert
@@ -40,6 +41,7 @@ class Platform(Table, kw_only=True):
     slice: Duration = "0s"
     tick: Duration = "0s"
     context_switch: Duration = "0s"
+    poll: Duration = "0s"
     hyperthreads: bool = False
     hyperthread_speed: Annotated[float, Meta(gt=0, le=1)] = 0.625
     idle_search: Annotated[int, Meta(ge=0, le=10_000)] = 0  # hyperthreads that a wake-up looks at; 0 is all
@@ -48,6 +50,7 @@ class Platform(Table, kw_only=True):
     balance_interval: Duration = "0s"
 
     # Waking a thread.
+    wake_local: Duration = "0s"
     wake_send: Duration = "0s"
     wake_interrupt: Duration = "0s"
     wake_fast: Duration = "0s"
@@ -56,8 +59,9 @@ class Platform(Table, kw_only=True):
     halt_poll_max: Duration = "0s"
 
     # Noise.
+    noise_seed: Annotated[int, Meta(ge=0, le=10**9)] = 0  # for other noise, with the same requests
     interrupts_per_second: PerSecond = 0
-    interrupt: Duration = "0s"
+    interrupt: Times = "0s"
     stalls_per_second: PerSecond = 0
     stall: Times = "0s"
 
@@ -74,9 +78,11 @@ class Platform(Table, kw_only=True):
     network_receive: Duration = "0s"  # CPU time to take a message from another machine off the card
 
     # The runtime's own code.
+    generator: Duration = "0s"
     gateway: Duration = "0s"
     dispatch: Duration = "0s"
     worker: Duration = "0s"
+    handler: Duration = "0s"
     worker_start: Times = "0s"
     node_start: Times = "0s"  # from a scaler's asking for a node until it serves
 
@@ -93,7 +99,7 @@ class Platform(Table, kw_only=True):
                     raise InputError(f'{key} needs time slices: also set slice, to "1.4ms" for instance')
         elif nanoseconds(self.slice) < 100:
             raise InputError("slice must be 0, or at least 100ns")
-        if self.interrupts_per_second * nanoseconds(self.interrupt) > 5e8:
+        if self.interrupts_per_second * times(self.interrupt).mean > 5e8:
             raise InputError("interrupts would take over half of every core")
 
 
@@ -102,6 +108,7 @@ _NEED_SLICES = (
     "context_switch",
     "hyperthreads",
     "cache_hot",
+    "wake_local",
     "wake_send",
     "wake_interrupt",
     "wake_fast",
@@ -117,6 +124,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "slice": "1.4ms",
         "tick": "4ms",
         "context_switch": "2us",
+        "poll": "900ns",
         "cache_hot": "500us",
         "pull_chance": 0.65,
         "balance_interval": "14ms",

@@ -49,6 +49,13 @@ def read_tables(source: Source) -> tuple[dict[str, Any], Path]:
     return _with_application(plain(stored), folder), folder
 
 
+def with_anchored_policies(policies: Mapping[str, Any]) -> dict[str, Any]:
+    """Policies by kind, with the files that they name made absolute."""
+    tables = {"policies": plain(dict(policies))}
+    _anchor_paths(tables, [Path.cwd()])
+    return tables["policies"]
+
+
 def name_of(source: Source) -> str:
     """What to call a scenario in a message; nothing, unless it came from a file."""
     return "" if isinstance(source, Scenario | Mapping) else os.fspath(source)
@@ -126,8 +133,8 @@ def _anchor_paths(tables: dict[str, Any], folders: list[Path]) -> None:
         anchor(logbook, "database", is_code=names_code(str(logbook.get("database"))))
     for function in tables_in(tables.get("functions")):
         anchor(function, "handler", is_code=True)
-    for owner in (tables, *tables_in(tables.get("groups"))):
-        if isinstance(policies := owner.get("policies"), dict):
-            for kind, policy in policies.items():
-                anchor(policies, kind, is_code=True)
-                anchor(policy, "use", is_code=True)
+    swaps = tables["swaps"] if isinstance(tables.get("swaps"), list) else []
+    for policies in [owner.get("policies") for owner in (tables, *tables_in(tables.get("groups")))] + swaps:
+        for kind, policy in policies.items() if isinstance(policies, dict) else ():
+            anchor(policies, kind, is_code=True)
+            anchor(policy, "use", is_code=True)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from tailtwin.model.application import Function, RequestKind, Service
+from tailtwin.model.errors import InputError
 from tailtwin.model.load import Load
 from tailtwin.model.logbook import Logbook
 from tailtwin.model.runtime import Cores, Nodes
@@ -20,6 +21,23 @@ class Policies(Table):
     ordering: Any = None
     placement: Any = None
     scaler: Any = None
+
+
+class Swap(Policies, kw_only=True):
+    """Policies that take over on every node, so long after the warm-up."""
+
+    at: Duration
+
+    def __post_init__(self) -> None:
+        if not self.by_kind:
+            raise InputError('a swap needs a policy, such as ordering = "lifo"')
+        if any(isinstance(chosen, dict) and "use" not in chosen for chosen in self.by_kind.values()):
+            raise InputError("a swapped policy's table needs `use`, which names the policy")
+
+    @property
+    def by_kind(self) -> dict[str, Any]:
+        given = {kind: getattr(self, kind) for kind in Policies.__struct_fields__}
+        return {kind: chosen for kind, chosen in given.items() if chosen is not None}
 
 
 class Group(Table):
@@ -49,3 +67,4 @@ class Scenario(Table, kw_only=True):
     platform: dict[str, Any] = {}
     logbook: Logbook | None = None
     policies: Policies = field(default_factory=Policies)
+    swaps: list[Swap] = []

@@ -40,12 +40,26 @@ def new_policy(kind: str, chosen: Any) -> Any:
             ) from error
 
 
+def loaded(kind: str, chosen: Any) -> Any:
+    """The same choice, with its class in place of a name, so that no file is read again."""
+    table = chosen if isinstance(chosen, dict) else {"use": chosen}
+    with inside(f"policies.{kind}"):
+        return table | {"use": _named(kind, table["use"])} if isinstance(table["use"], str) else chosen
+
+
+def is_built_in(policy: Policy) -> bool:
+    return type(policy) in _NAME_OF
+
+
 def check_policies(deployment: Deployment) -> None:
     """Raise what making its policies would."""
     new_policy("balancer", deployment.balancer)
     new_policy("cut", deployment.cut)
     for group in deployment.groups:
         for kind, chosen in group.policies.items():
+            new_policy(kind, chosen)
+    for swap in deployment.scenario.swaps:
+        for kind, chosen in swap.by_kind.items():
             new_policy(kind, chosen)
 
 

@@ -17,6 +17,7 @@ from cython.cimports.libc.stdlib import free
 from cython.cimports.tailtwin.model.draws import NEVER, derive
 from cython.cimports.tailtwin.model.memory import enlarged
 from cython.cimports.tailtwin.policies.concurrency import Concurrency
+from cython.cimports.tailtwin.policies.handover import catch_up
 from cython.cimports.tailtwin.policies.hooks import ON_ARRIVAL, ON_COMPLETE, ON_START, Hook, bit
 from cython.cimports.tailtwin.policies.ordering import Ordering
 from cython.cimports.tailtwin.policies.policy import Policy
@@ -162,6 +163,7 @@ class Dispatcher:
             self.concurrency, self.strict, self.shared = policy, policy.strict or policy.shared, policy.shared
         self.listening = self.concurrency.listening | self.ordering.listening
         self.wake_ns = min(self.wake_ns, cython.cast(Policy, policy).timer_ns)
+        catch_up(policy, self.calls)
         for pool in range(self.pools.count):
             if policy is self.ordering:
                 self._rank_again(self.pools.records + pool)

@@ -7,6 +7,11 @@ from tailtwin.policies.records cimport CallRecord
 from tailtwin.policies.views cimport View
 
 
+cdef extern from "Python.h":
+    unsigned long PyThread_get_thread_ident()
+    int PyThreadState_SetAsyncExc(unsigned long thread, void* exception)
+
+
 cdef class Policy:
     cdef readonly View view
     cdef public object random
@@ -17,6 +22,8 @@ cdef class Policy:
     cdef unsigned overridden  # a bit for each of those
     cdef unsigned listening  # a bit for each hook that anything listens to
     cdef readonly int64_t consultations  # odd while its Python code runs
+    cdef readonly unsigned long consulting_thread
+    cdef bint is_interrupted
     cdef bint contained  # a fault is kept in `fault`, and not raised
     cdef bint faulty
     cdef readonly object fault
@@ -28,6 +35,7 @@ cdef class Policy:
     cdef int tick(self, int64_t now_ns) except -1 nogil
     cdef object consult(self, Hook hook, object subject, int64_t now_ns)
     cdef int refuse(self, Hook hook, object answer, str expected) except -1
+    cdef object _call(self, Hook hook, object subject, int64_t now_ns)
     cdef int _fail(self, object error) except -1
     cdef void* _state_per_pool(self, size_t size_bytes) except NULL
 

@@ -24,6 +24,7 @@ from cython.cimports.tailtwin.policies.hooks import (
     Hook,
     bit,
 )
+from cython.cimports.tailtwin.policies.policy import PyThread_get_thread_ident, PyThreadState_SetAsyncExc
 from cython.cimports.tailtwin.policies.records import CallRecord
 from cython.cimports.tailtwin.policies.views import Call, View
 
@@ -37,6 +38,11 @@ HOOKS = (
 )
 
 
+class Stuck(BaseException):
+    def __str__(self) -> str:
+        return "it took too long to answer, and was interrupted here"
+
+
 class Policy:
     """A decider's own instance has `view`, a read-only view, and `random`, a seeded `random.Random`."""
 
@@ -47,6 +53,7 @@ class Policy:
     fault: PolicyError | None
     contained: bool
     consultations: int
+    consulting_thread: int
 
     def __cinit__(self, *positional: Any, **named: Any) -> None:
         self.arguments = (positional, named)
@@ -114,20 +121,33 @@ class Policy:
 
     def consult(self, hook: Hook, subject: Any, now_ns: int) -> Any:
         """Call the user's method. If it raises and the fault is contained, the answer is `None`."""
-        method = self.overrides[hook]
-        self.consultations += 1
         try:
-            if hook in (PICK, PLACE):
-                return method(*subject, now_ns)
-            return method(now_ns) if hook == ON_TIMER else method(subject, now_ns)
+            return self._call(hook, subject, now_ns)
         except BaseException as error:
             if not (self.contained or isinstance(error, Exception)):
                 raise
             name = type(self).__name__
             self._fail(PolicyError(f"the policy {name} raised in {HOOKS[hook]}():\n{own_traceback(error)}"))
             return None
+
+    def interrupt(self, consultation: int) -> None:
+        """From another thread: raise `Stuck` in the user's method, if it is still in that consultation."""
+        if self.consultations == consultation:
+            self.is_interrupted = True
+            PyThreadState_SetAsyncExc(self.consulting_thread, cython.cast(cython.p_void, Stuck))
+
+    def _call(self, hook: Hook, subject: Any, now_ns: int) -> Any:
+        method = self.overrides[hook]
+        self.consultations += 1
+        self.consulting_thread = PyThread_get_thread_ident()
+        try:
+            if hook in (PICK, PLACE):
+                return method(*subject, now_ns)
+            return method(now_ns) if hook == ON_TIMER else method(subject, now_ns)
         finally:
             self.consultations += 1
+            if self.is_interrupted:  # It may have returned before the exception could be raised.
+                PyThreadState_SetAsyncExc(self.consulting_thread, cython.NULL)
 
     def refuse(self, hook: Hook, answer: object, expected: str) -> int:
         method = f"{type(self).__name__}.{HOOKS[hook]}()"

@@ -7,9 +7,10 @@ that call's record names its node as `host`.
 from __future__ import annotations
 
 import cython
-from cython.cimports.tailtwin.model.draws import NEVER
+from cython.cimports.tailtwin.model.draws import NEVER, derive
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.policies.balancer import Balancer
+from cython.cimports.tailtwin.policies.handover import catch_up
 from cython.cimports.tailtwin.policies.hooks import ON_ARRIVAL, ON_COMPLETE, ON_START, Hook, bit
 from cython.cimports.tailtwin.policies.policy import Policy
 from cython.cimports.tailtwin.policies.records import (
@@ -44,6 +45,12 @@ class Router:
         self.room = self.cap * len(self.view.nodes) or NEVER
         self.first_held = self.last_held = NONE
         self.received = 0
+
+    def swap(self, balancer: Balancer, now_ns: int) -> None:
+        new = cython.cast(Balancer, balancer, typecheck=True)
+        new.attach(self.view, derive(self.balancer.stream.key, self.received), now_ns)
+        new.nodes_of, self.balancer = self.balancer.nodes_of, new
+        catch_up(new, self.calls)
 
     def add_listener(self, group: str, scaler: Policy, key: int, now_ns: int) -> None:
         """Let a group's scaler hear of the gateway's calls, in place of the one before."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import cython
 from cython.cimports.libc.string import memcpy
-from cython.cimports.tailtwin.model.histogram import Histogram, absorb, summarize
+from cython.cimports.tailtwin.model.histogram import Histogram, absorb, bucket_of, summarize
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.policies.records import COMPLETED, FAILED, SHED, TIMED_OUT
 from cython.cimports.tailtwin.policies.tally import TallyRow
@@ -66,6 +66,17 @@ class Tally:
             if self.rows[index].latency:
                 absorb(whole._histogram(0), self.rows[index].latency)
         return whole
+
+    def late(self, bound_ns: float) -> int:
+        """How many took longer than that, timed out or were shed."""
+        count = 0
+        for index in range(len(self.names)):
+            row = self.rows + index
+            count += row.outcomes[TIMED_OUT] + row.outcomes[SHED]
+            if row.latency:
+                for bucket in range(bucket_of(round(bound_ns)), bucket_of(row.latency.greatest_ns)):
+                    count += row.latency.buckets[bucket + 1]
+        return count
 
     def request_kinds(self) -> dict[str, KindResult]:
         results = {}

@@ -3,7 +3,9 @@
 from rich.console import Group, RenderableType
 
 from tailtwin.model.display import MOST_FUNCTIONS, line, table, time_text
-from tailtwin.real.status import Status
+from tailtwin.real.status import Status, SwapRecord
+
+MOST_SWAPS = 5
 
 
 def status_view(status: Status) -> RenderableType:
@@ -16,6 +18,18 @@ def status_view(status: Status) -> RenderableType:
         line("Policies: " + ", ".join(f"{kind} = {name}" for kind, name in status.policies.items()) + "."),
         line(f"Requests: {counts}. Latency: p50 {time_text(latency.p50)}, p99 {time_text(latency.p99)}.\n"),
         table(["service"], ["workers", "processes", "running", "queued"], rows[:MOST_FUNCTIONS]),
+        *([line(""), swaps_view(status.swaps[-MOST_SWAPS:])] if status.swaps else []),
         *(line(f"\n{fault}", "yellow") for fault in status.faults),
         *(line(f"\nThe handler of {name} raised:\n{text}", "yellow") for name, text in status.errors.items()),
     )
+
+
+def swaps_view(swaps: list[SwapRecord]) -> RenderableType:
+    lines = []
+    for swap in swaps:
+        change = f"At {swap.uptime_s:,.1f} s, {swap.kind} went from {swap.before} to {swap.after}"
+        if swap.reason:
+            lines.append(line(f"{change}, rolled back: {swap.reason}", "yellow"))
+        else:
+            lines.append(line(f"{change} ({swap.cause}). Dispatch paused for {time_text(swap.pause_us)}."))
+    return Group(*lines)

@@ -21,6 +21,7 @@ from cython.cimports.tailtwin.policies.inputs import (
     InputKind,
     tell,
 )
+from cython.cimports.tailtwin.policies.policy import Policy
 from cython.cimports.tailtwin.policies.records import (
     ABANDONED,
     ANSWER,
@@ -66,6 +67,7 @@ from cython.cimports.tailtwin.real.messages import (
 )
 
 from tailtwin.model.deployment import Deployment
+from tailtwin.policies.choosing import written
 
 # They stop a runaway recursion short of the machine's memory.
 MAX_CALLS = cython.declare(cython.longlong, 2_000_000)
@@ -106,6 +108,16 @@ class Engine(Role):
 
     def is_idle(self) -> bool:
         return not (self.calls_in_flight or self.dispatcher.view.running)
+
+    def policy_of(self, kind: str) -> Any:
+        return getattr(self.dispatcher, kind)
+
+    def swap(self, kind: str, policy: Any) -> None:
+        cython.cast(Policy, policy).contained = True
+        self.dispatcher.swap(policy, self.hub.now_ns)
+        if self.transcript is not None:
+            self.transcript.add(self.dispatcher, (self.hub.now_ns, kind, written(policy)))
+        self._obey()
 
     def add_worker(self, thread: int, peer: Peer) -> None:
         if thread >= self.worker_capacity:

@@ -10,18 +10,19 @@ from typing import Any
 
 from tailtwin.model.result import Calls
 from tailtwin.model.units import SECOND
-from tailtwin.policies.choosing import name_of_policy
 from tailtwin.policies.tally import Tally
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End, new_channel, shared_memory
 from tailtwin.real.gateway import Gateway
 from tailtwin.real.hub import Hub, Peer
 from tailtwin.real.joins import JOINS_BYTES
+from tailtwin.real.keeper import Keeper
 from tailtwin.real.listening import Listener
 from tailtwin.real.log_process import LogProcess
-from tailtwin.real.nodes import Node, NodeReading, RemoteNode, start_threads
+from tailtwin.real.nodes import Node, NodeReading, RemoteNode, invoke, start_threads
 from tailtwin.real.processes import cpu_time_ns
 from tailtwin.real.status import PoolStatus, Status
+from tailtwin.real.swapping import Swapper
 
 DRAIN_CHECK_S = 0.005
 
@@ -36,6 +37,9 @@ class Front:
         if blueprint.marks:
             self.hub.record(blueprint.marks)
         self.gateway = Gateway(self.hub, deployment, blueprint.max_backlog)
+        self._keeper = Keeper(self.hub, {"balancer": self.gateway}, {"balancer": deployment.balancer})
+        self.swapper = Swapper(deployment, self.gateway, self._ask_keepers)
+        self.swap = self.swapper.swap
         self.nodes: list[Node | RemoteNode] = []
         self.node_lost = asyncio.Event()
         self._listener: Listener | None = None
@@ -97,10 +101,8 @@ class Front:
         with self.hub:
             counts, offered = gateway.tally.counts(), gateway.offered
         requests.add(counts)
-        faults = [gateway.router.balancer.fault, *[fault for reading in readings for fault in reading.faults]]
-        chosen = {"balancer": deployment.balancer} | deployment.groups[0].policies
         log = await self.log.ask("status") if self.log else None
-        faults.append(log and log.fault)
+        faults = [*(await self.swapper.faults()).values(), log and log.fault]
         return Status(
             log=log,
             pid=os.getpid(),
@@ -109,8 +111,8 @@ class Front:
             preset=deployment.runtime.preset,
             cores=len({cpu for cpus in self.blueprint.cpus for cpu in cpus}),
             cpu_s=await self.cpu_ns() / SECOND,
-            policies={kind: name_of_policy(policy) for kind, policy in chosen.items()}
-            | ({"cut": log.cut} if log else {}),
+            policies=await self.swapper.names() | ({"cut": log.cut} if log else {}),
+            swaps=list(self.swapper.history),
             requests=requests.requests(offered),
             calls=Calls(
                 *[sum(reading.calls[name] for reading in readings) for name in Calls.__struct_fields__]
@@ -121,8 +123,12 @@ class Front:
             connections=len(self._listener.clients) if self._listener else 0,
             lost_workers=sum(reading.lost_workers for reading in readings),
             errors={name: text for reading in readings for name, text in reading.errors.items()},
-            faults=[str(fault) for fault in faults if fault],
+            faults=list(filter(None, faults)),
         )
+
+    async def _ask_keepers(self, method: str, *arguments: Any) -> list[Any]:
+        own = await invoke(self._keeper, method, arguments)
+        return [own, *await self.ask_nodes("ask_keeper", method, *arguments)]
 
     def _embed_node(self) -> None:
         node = Node(self.hub, self.blueprint, 0)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import cython
 from cython.cimports.tailtwin.model.draws import (
     FIRST_STEP,
@@ -12,7 +14,8 @@ from cython.cimports.tailtwin.model.draws import (
     root_key,
 )
 from cython.cimports.tailtwin.model.memory import Arena, open_recycler
-from cython.cimports.tailtwin.policies.records import FAILED, NONE, SHED, Origin, Outcome
+from cython.cimports.tailtwin.policies.policy import Policy
+from cython.cimports.tailtwin.policies.records import FAILED, NONE, SHED, UNUSED, Origin, Outcome
 from cython.cimports.tailtwin.policies.router import Router
 from cython.cimports.tailtwin.policies.tally import Tally
 from cython.cimports.tailtwin.real.calls import (
@@ -68,6 +71,23 @@ class Gateway(Role):
             peer = peers[position]
             peer.number, node.peers[position] = index, cython.cast(cython.p_void, peer)
         self.node_peers += peers
+
+    def policy_of(self, kind: str) -> Any:
+        return self.router.balancer
+
+    def swap(self, kind: str, policy: Any) -> None:
+        cython.cast(Policy, policy).contained = True
+        self.router.swap(policy, self.hub.now_ns)
+        self.wake_ns = self.router.balancer.timer_ns
+
+    def older_than(self, age_ns: float) -> int:
+        """How many clients' calls have been in flight for longer than that."""
+        before_ns, count = cython.cast(cython.double, self.hub.now_ns - age_ns), 0
+        for index in range(self.router.calls.capacity):
+            record = self.router.calls.records + index
+            if record.state != UNUSED and record.origin.parent_function == NONE:
+                count += record.received_ns < before_ns
+        return count
 
     def hear(self, peer: Peer, message: Message) -> bool:
         header = message.header

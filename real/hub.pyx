@@ -199,10 +199,10 @@ cdef class Hub:
     def __exit__(self, *raised):
         cdef IoThread first = self.threads[0]
         try:
-            self.settle()
+            wake_ns = self.settle()
         finally:
             pthread_mutex_unlock(self.mutex)
-        if self.engine is not None and self.engine.wake_ns < first.poller.timer_ns:
+        if wake_ns < first.poller.timer_ns:
             eventfd_write(first.doorbell.write_fd, 1)
 
     def record(self, str path):

@@ -1,6 +1,7 @@
 """A node: an engine with its workers, in the gateway's process or in one of its own."""
 
 import asyncio
+import gc
 import inspect
 import os
 import resource
@@ -20,6 +21,7 @@ from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End
 from tailtwin.real.children import Child, Parent
 from tailtwin.real.hub import Hub, IoThread, Peer
+from tailtwin.real.keeper import Keeper
 from tailtwin.real.processes import die_with_parent, name_thread
 from tailtwin.real.status import PoolStatus
 from tailtwin.real.supervisor import Supervisor
@@ -32,7 +34,6 @@ class NodeReading(NamedTuple):
     calls: Calls
     pools: dict[str, PoolStatus]
     errors: dict[str, str]
-    faults: list[PolicyError]
     lost_workers: int
 
 
@@ -41,10 +42,15 @@ class Node:
         self._hub = hub
         self._supervisor = Supervisor(hub, blueprint, index)
         self.engine = self._supervisor.engine
+        policies = blueprint.deployment.group_of(index).policies
+        self.keeper = Keeper(hub, dict.fromkeys(("concurrency", "ordering"), self.engine), policies)
         self.start, self.stop = self._supervisor.start, self._supervisor.stop
 
     async def ask(self, method: str, *arguments: Any) -> Any:
         return await invoke(self, method, arguments)
+
+    async def ask_keeper(self, method: str, *arguments: Any) -> Any:
+        return await invoke(self.keeper, method, arguments)
 
     def is_idle(self) -> bool:
         with self._hub:
@@ -68,9 +74,7 @@ class Node:
         for peer, process in supervisor.processes.items():
             if not peer.closed:
                 pools[process.service].pids.append(process.pid)
-        policies = (engine.dispatcher.concurrency, engine.dispatcher.ordering)
-        faults = [policy.fault for policy in policies if policy.fault]
-        return NodeReading(counts, calls, pools, dict(supervisor.errors), faults, supervisor.lost_workers)
+        return NodeReading(counts, calls, pools, dict(supervisor.errors), supervisor.lost_workers)
 
 
 class RemoteNode:
@@ -118,6 +122,7 @@ def _run_node(parent: Parent, blueprint: Blueprint, index: int, ends: list[End],
 
 def start_threads(hub: Hub, cpus_of: Callable[[int], list[int]]) -> None:
     sys.setswitchinterval(GIL_TURN_S)
+    gc.freeze()  # A collection may come while the lock is held, and must then be short.
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     for index, thread in enumerate(hub.threads):

@@ -24,6 +24,7 @@ from tailtwin.real.front import Front
 from tailtwin.real.marks import MARKS_BYTES, Marker
 from tailtwin.real.nodes import answer_parent
 from tailtwin.real.status import Status
+from tailtwin.real.swapping import Order
 
 if TYPE_CHECKING:
     from tailtwin.model.recording import Recording
@@ -49,7 +50,7 @@ class Run:
     ) -> None:
         check_policies(deployment)
         self._deployment, self._capacity_rps, self._scale = deployment, capacity_rps, scale
-        self._blueprint = Blueprint(deployment)
+        self._blueprint, self._swaps = Blueprint(deployment), deployment.swaps
         self.answers: list[tuple[int, int, int, int]] | None = None  # a list for the generator to fill
         self._records = record
         self._marker: Marker | None = None
@@ -130,6 +131,10 @@ class Run:
 
     def _wait_until(self, until_ns: int) -> None:
         """Or until the run is overwhelmed."""
+        while self._swaps and self._swaps[0][0] < until_ns:
+            due_ns, policies = self._swaps.pop(0)
+            self._wait_until(due_ns)
+            self._front.ask("swap", Order(policies, "scheduled"))
         while (left_ns := until_ns - self._now_ns()) > 0:
             if self._clients.refused >= backlog_limit(self._deployment) and self._clients.offered:
                 return
@@ -147,8 +152,8 @@ class Run:
         return self._front.ask("cpu_ns") + time.clock_gettime_ns(self._generator_clock)
 
     def _result(self, saturated: bool, measured_ns: int, busy_cores: float, status: Status) -> Result:
-        if status.faults:
-            raise PolicyError(status.faults[0])
+        for fault in [swap.reason for swap in status.swaps if swap.cause == "fault"] + status.faults:
+            raise PolicyError(fault)
         clients: Any = self._clients
         scenario, requests = self._deployment.scenario, clients.tally.requests(clients.offered)
         completed = clients.completed_in_time if saturated else requests.completed

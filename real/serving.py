@@ -152,7 +152,10 @@ async def _serve(
     try:
         await front.start(server)
         if commands is not None:
-            await serve_control(commands, {"status": front.status})
+            swapper = front.swapper
+            await serve_control(
+                commands, {"status": front.status, "describe": swapper.describe, "swap": swapper.swap_pickled}
+            )
         on_ready(front, await front.status())
         await _first_of(signals.get(), front.node_lost.wait())
         if front.node_lost.is_set():

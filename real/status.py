@@ -1,6 +1,10 @@
 """What a serving engine says of itself."""
 
+from typing import Any, Literal
+
 from tailtwin.model.result import Calls, FunctionResult, Latency, Record, Requests
+
+Cause = Literal["certified", "forced", "scheduled", "guard", "fault"]  # The last two are roll-backs.
 
 
 class PoolStatus(Record):
@@ -35,6 +39,30 @@ class LogStatus(Record):
         return as_text(line("\n".join(filter(None, [summary, self.trouble, self.fault]))))
 
 
+class SwapRecord(Record):
+    uptime_s: float
+    kind: str
+    before: str
+    after: str
+    cause: Cause
+    reason: str  # of a roll-back
+    pause_us: float  # for how long nothing was dispatched, on the node where that was longest
+
+
+class Swaps(Record):
+    swaps: list[SwapRecord]
+
+    def view(self) -> Any:
+        from tailtwin.real.display import swaps_view
+
+        return swaps_view(self.swaps)
+
+    def __str__(self) -> str:
+        from tailtwin.model.display import as_text
+
+        return as_text(self.view())
+
+
 class Status(Record, kw_only=True):
     """Counts run from the start. Requests that are still in flight count as unfinished."""
 
@@ -45,6 +73,7 @@ class Status(Record, kw_only=True):
     cores: int
     cpu_s: float
     policies: dict[str, str]
+    swaps: list[SwapRecord]  # the oldest first
     requests: Requests
     calls: Calls
     latency_us: Latency  # at the gateway

@@ -103,6 +103,7 @@ def _closed_loop_rps(deployment: Deployment, clients: int) -> float:
         "warmup": "0s",
         "duration": "8000h",
         "load": {"arrivals": "closed", "clients": clients, "think": "1ns", "mix": deployment.mix},
+        "load.generator": deployment.scenario.load.generator,
         "policies": neutral | {"balancer": "least-loaded"},
     }
     scenario = deployment.scenario

@@ -47,6 +47,9 @@ cdef class Clients:
 
 
 cdef int on_response(Thread* thread, Task* task) except -1 nogil
+cdef int on_generator_timer(Thread* thread, Task* task) except -1 nogil
+cdef int _send_calls(World* world, Request* request) except -1 nogil
+cdef int _on_timer_set(Thread* thread, Task* task) except -1 nogil
 cdef int _submit(World* world, Request* request) except -1 nogil
 cdef int _on_alarm(void* target) except -1 nogil
 cdef int _on_thought(void* target) except -1 nogil

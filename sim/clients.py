@@ -23,8 +23,16 @@ from cython.cimports.tailtwin.sim.clock import call_at, set_alarm
 from cython.cimports.tailtwin.sim.connections import Connections
 from cython.cimports.tailtwin.sim.lifetimes import end_call, new_call, record_latency, release
 from cython.cimports.tailtwin.sim.messages import Task, Thread
-from cython.cimports.tailtwin.sim.records import Note, Request, World, as_call, next_gateway_thread, world_of
-from cython.cimports.tailtwin.sim.threads import send
+from cython.cimports.tailtwin.sim.records import (
+    Note,
+    Request,
+    World,
+    as_call,
+    as_note,
+    next_gateway_thread,
+    world_of,
+)
+from cython.cimports.tailtwin.sim.threads import send, spend, transmit
 from cython.cimports.tailtwin.sim.timeline import Alarm
 from cython.cimports.tailtwin.sim.tracing import is_traced, trace_call, trace_request
 
@@ -160,6 +168,29 @@ class Clients:
 
 
 def _submit(world: World, request: Request) -> int:
+    if world.client.outside:
+        return _send_calls(world, request)
+    note = cython.cast(cython.pointer[Note], acquire(world.notes))
+    note.waiter, task = request, note.task
+    task.route, task.to, task.key = world.due, world.client, request.key
+    task.delay_ns = task.size_bytes = 0
+    return transmit(task)
+
+
+def on_generator_timer(thread: Thread, task: Task) -> int:
+    """It sends the request and then, unless another is due already, sets its timer again."""
+    world, request = world_of(thread), cython.cast(cython.pointer[Request], as_note(task).waiter)
+    _send_calls(world, request)
+    spend(thread, task, 0 if thread.inbox.first else world.due.send_ns, _on_timer_set)
+    return 0
+
+
+def _on_timer_set(thread: Thread, task: Task) -> int:
+    recycle(world_of(thread).notes, task)
+    return 0
+
+
+def _send_calls(world: World, request: Request) -> int:
     kind = cython.cast(Clients, world.clients).plan.kinds + request.kind
     request.unanswered = kind.count
     for position in range(kind.count):

@@ -41,7 +41,9 @@ from cython.cimports.tailtwin.sim.wiring import wire_clients, wire_group
 
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.distributions import times
+from tailtwin.model.errors import InputError
 from tailtwin.model.handlers import Handlers
+from tailtwin.model.units import nanoseconds
 from tailtwin.policies.choosing import new_policy
 from tailtwin.policies.core_table import CoreTable
 from tailtwin.policies.scheduler import Scheduler, new_scheduler
@@ -71,8 +73,10 @@ class Cluster:
             self.world.tracer = new_tracer(self.arena, self.world.clock, self.recorder)
         self._open_world()
 
+        is_local = deployment.scenario.load.generator == "local"
         gateway = deployment.runtime.gateway if len(self.router.view.nodes) == 1 else "remote"
-        wire_clients(self.world, deployment.platform, deployment.runtime)
+        gateway = "local" if is_local and gateway == "remote" else gateway
+        wire_clients(self.world, deployment.platform, deployment.runtime, is_local)
         for group in deployment.groups:
             rules, wiring = (
                 Rules(deployment, group),
@@ -84,6 +88,8 @@ class Cluster:
                 else:
                     self._add_node(rules, wiring)
         self._add_gateway(gateway)
+        self.world.client.outside = not is_local
+        start(self.world.client, self.world.nodes.domains if is_local else self._new_machine(-2, [1]))
         self.clients.open(self.world, self.plan, deployment.scenario)
 
     @property
@@ -98,6 +104,19 @@ class Cluster:
 
     def tick_balancer(self) -> None:
         self.router.balancer.tick(self.world.clock.now_ns)
+
+    def swap(self, kind: str, chosen: object) -> None:
+        now_ns = self.world.clock.now_ns
+        if kind == "balancer":
+            self.router.swap(new_policy(kind, chosen), now_ns)
+            return
+        if kind == "scaler" or "placement" in self.deployment.policy_kinds:
+            raise InputError(f"the simulator cannot swap the {kind} of this runtime")
+        for number in range(self.world.node_count):
+            dispatcher = cython.cast(Dispatcher, self.dispatchers[number])
+            dispatcher.swap(new_policy(kind, chosen), now_ns)
+            dispatcher.wake_ns = now_ns  # so that an I/O thread carries out the orders that this leaves
+            watch_timers(self.world.nodes + number)
 
     def when_settled(self, callback: Callable[[], object]) -> None:
         """Call back once no measured request is open."""
@@ -114,11 +133,10 @@ class Cluster:
         world.scripts = cython.cast(cython.p_void, self.scripts)
         world.payloads = cython.cast(cython.p_void, self.scripts.payloads)
         world.functions = self.plan.functions
-        world.client.world, world.client.outside = world, True
+        world.client.world, world.handler_ns = world, nanoseconds(self.deployment.platform.handler)
         self.scripts.world = world
         fill_tunables(self.tunables, arena, self.deployment.platform)
         fill_sampler(world.worker_start, arena, times(self.deployment.platform.worker_start), 1)
-        start(world.client, self._new_machine(-2, [1]))
         open_recycler(world.requests, arena, cython.sizeof(Request))
         open_recycler(world.joins, arena, cython.sizeof(JoinCount))
         open_recycler(world.calls, arena, cython.sizeof(Call))
@@ -191,12 +209,16 @@ class Cluster:
         world.gateway_threads = self._new_threads(count)
         domain = node.domains if place == "local" else self._new_machine(-1, [count])
         for index in range(world.gateway_thread_count):
-            start(world.gateway_threads + index, domain)
+            thread = world.gateway_threads + index
+            if place == "local":
+                thread.waiting, thread.spin_ns = node.wiring.waiting, node.wiring.spin_ns
+            start(thread, domain)
         return 0
 
     def _new_machine(self, number: int, domain_sizes: list[int]) -> Domain:
         """Worker nodes count from 0. Only they have hyperthreads."""
         key = derive(root_key(self.deployment.scenario.seed, FOR_PLATFORM), number)
+        key += cython.cast(cython.ulonglong, self.deployment.platform.noise_seed)
         hyperthreads = self.deployment.platform.hyperthreads and number >= 0
         domains = new_machine(self.arena, self.world.clock, self.tunables, key, domain_sizes, hyperthreads)
         domains.machine.number, domains.machine.tracer = number, self.world.tracer

@@ -4,12 +4,14 @@ from tailtwin.sim.hardware cimport Core, Runner
 
 cdef int run(Runner* runner, int64_t burst_ns) except -1 nogil
 cdef int sleep(Runner* runner) except -1 nogil
+cdef int give_way(Runner* runner) except -1 nogil
+cdef int end_turn(Runner* runner) except -1 nogil
 cdef int end_early(Runner* runner) except -1 nogil
 cdef int on_alarm(void* target) except -1 nogil
 
 cdef void _charge(Core* core) noexcept nogil
 cdef int _wake(Runner* runner) except -1 nogil
-cdef bint _admit(Core* core, Runner* runner) except -1 nogil
+cdef bint _admit(Core* core, Runner* runner, int64_t interrupt_ns) except -1 nogil
 cdef int _switch(Core* core) except -1 nogil
 cdef int _run_next(Core* core, Runner* last) except -1 nogil
 cdef int _set_busy(Core* core, bint busy) except -1 nogil

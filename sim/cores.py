@@ -8,7 +8,7 @@ from __future__ import annotations
 import cython
 from cython.cimports.tailtwin.model.bits import put_bit
 from cython.cimports.tailtwin.model.draws import NEVER, next_key
-from cython.cimports.tailtwin.model.sampler import standard_exponential
+from cython.cimports.tailtwin.model.sampler import draw, standard_exponential
 from cython.cimports.tailtwin.sim.clock import set_alarm
 from cython.cimports.tailtwin.sim.hardware import DELAYED, ON_CORE, WAITING, Core, Runner
 from cython.cimports.tailtwin.sim.meters import gained_core, joined_queue, lost_core
@@ -52,6 +52,28 @@ def sleep(runner: Runner) -> int:
     return _run_next(core, runner)
 
 
+def give_way(runner: Runner) -> int:
+    """`sched_yield`, with others waiting: an eligible thread forfeits its slice, and the core picks again."""
+    core = runner.core
+    tunables, now_ns = core.domain.machine.tunables, core.domain.clock.now_ns
+    if is_eligible(core, runner) and runner.virtual_deadline_ns > runner.virtual_ns:
+        core.virtual_sum_ns += runner.virtual_deadline_ns - runner.virtual_ns
+        runner.virtual_ns = runner.virtual_deadline_ns
+    runner.remaining_ns = max(tunables.poll_ns, 100)  # Two that yield to each other must let time pass.
+    if now_ns >= core.next_balance_ns:
+        core.next_balance_ns = now_ns + max(tunables.slice_ns, tunables.tick_ns)
+        _balance(core)
+    return _switch(core)
+
+
+def end_turn(runner: Runner) -> int:
+    """A thread that spins alone on its core notices a change half a turn later, on average."""
+    _charge(runner.core)
+    runner.yielding = False
+    runner.remaining_ns = min(runner.remaining_ns, runner.domain.machine.tunables.poll_ns // 2)
+    return _set_alarm(runner.core)
+
+
 def end_early(runner: Runner) -> int:
     """End a spin as soon as the thread has a core."""
     if runner.state == ON_CORE:
@@ -80,26 +102,37 @@ def _charge(core: Core) -> None:
     if tunables.interrupt_gap_ns:
         core.until_interrupt_ns -= elapsed_ns
         while core.until_interrupt_ns < 0:
-            runner.remaining_ns += tunables.interrupt_ns
+            runner.remaining_ns += draw(tunables.interrupt, next_key(core.domain.machine.noise))
             gap_ns = tunables.interrupt_gap_ns * standard_exponential(next_key(core.domain.machine.noise))
             core.until_interrupt_ns += 1 + cython.cast(cython.longlong, gap_ns)
 
 
 def _wake(runner: Runner) -> int:
+    """A waker on another core sends an interrupt if the thread is to run at once. A timer is one itself."""
+    home = runner.core
     if runner.state == DELAYED:
         _withdraw(runner)
     core = core_for(runner)
-    machine = core.domain.machine
-    waker = machine.handling
-    if core.current and core.current != waker:
+    waker, tunables = core.domain.machine.handling, core.domain.machine.tunables
+    is_local = bool(waker != cython.NULL and waker.core == core)
+    if core.current:
         _charge(core)
-        core.current.remaining_ns += machine.tunables.wake_interrupt_ns
-    if _admit(core, runner) and waker and waker.core != core:
-        waker.debt_ns += machine.tunables.wake_send_ns
+        runner.remaining_ns += tunables.wake_local_ns
+    if not waker and home.current and home != core:
+        _charge(home)
+        home.current.remaining_ns += tunables.wake_interrupt_ns + tunables.wake_send_ns
+        runner.remaining_ns += tunables.wake_interrupt_ns
+        _set_alarm(home)
+    if _admit(core, runner, 0 if is_local else tunables.wake_interrupt_ns):
+        if waker and not is_local:
+            waker.debt_ns += tunables.wake_send_ns
+    elif not waker and tunables.wake_interrupt_ns:
+        core.current.remaining_ns += tunables.wake_interrupt_ns
+        _set_alarm(core)
     return 0
 
 
-def _admit(core: Core, runner: Runner) -> bool:
+def _admit(core: Core, runner: Runner, interrupt_ns: int) -> bool:
     """Put a runnable thread on a core that has been charged. Returns whether the core had to be told."""
     join(core, runner)
     if not core.current:
@@ -119,10 +152,11 @@ def _admit(core: Core, runner: Runner) -> bool:
     preempting = preempts(core, runner)
     if core.current == core.domain.machine.handling:
         core.must_switch |= preempting
-    elif core.current.yielding:
-        core.current.remaining_ns = 0
-        _set_alarm(core)
-    elif preempting:
+        return preempting
+    if core.current.yielding:
+        end_turn(core.current)
+    if preempting:
+        runner.remaining_ns += interrupt_ns
         _switch(core)
     else:
         _set_alarm(core)
@@ -191,7 +225,7 @@ def _balance(core: Core) -> int:
             runner = runner.previous
         _withdraw(runner)
         _charge(target)
-        _admit(target, runner)
+        _admit(target, runner, 0)
     return 0
 
 

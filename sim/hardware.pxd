@@ -21,6 +21,8 @@ cdef struct Tunables:
     int idle_search
     double pull_chance
     double balance_chance  # at each end of a slice
+    int64_t poll_ns
+    int64_t wake_local_ns
     int64_t wake_send_ns
     int64_t wake_interrupt_ns
     int64_t wake_fast_ns
@@ -30,7 +32,7 @@ cdef struct Tunables:
     int64_t halt_poll_min_ns
     int64_t halt_poll_max_ns
     double interrupt_gap_ns  # a mean; 0 for none
-    int64_t interrupt_ns
+    Sampler interrupt[1]
     double stall_gap_ns
     Sampler stall[1]
 
@@ -46,7 +48,7 @@ cdef struct Runner:
     Callback on_burst_end  # given the runner, still on its core; it must ask for more or sleep
     Domain* domain
     RunState state
-    bint yielding  # its burst is a spin that gives way to any other thread
+    bint yielding  # its burst stands for many turns of a spin, alone on its core
     bint shared  # under the fluid scheduler: its alarm is in virtual time
     Alarm alarm[1]
     int64_t debt_ns  # CPU time that it owes, to be paid with its next burst
@@ -79,6 +81,7 @@ cdef struct Core:
     int64_t idle_since_ns
     int64_t halt_poll_ns
     int64_t until_interrupt_ns
+    int64_t next_balance_ns  # for a core whose threads yield, and so never use up a slice
 
 
 # The cores that a set of threads may use: all of a machine's, unless threads are pinned.

@@ -32,8 +32,3 @@ cdef inline int release_cpu(Runner* runner) except -1 nogil:
 
 cdef inline int end_spin(Runner* runner) except -1 nogil:
     return fluid.end_early(runner) if runner.domain.fluid else cores.end_early(runner)
-
-
-cdef inline bint has_core_to_spare(Runner* runner) noexcept nogil:
-    """It is on a core that no other thread wants. A fluid has no wake-ups for a spin to save."""
-    return not runner.domain.fluid and runner.state == ON_CORE and not runner.core.waiting

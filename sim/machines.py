@@ -30,6 +30,8 @@ def fill_tunables(tunables: Tunables, arena: Arena, platform: Platform) -> int:
     tunables.balance_chance = max(tunables.slice_ns, tunables.tick_ns) / max(
         1, nanoseconds(platform.balance_interval)
     )
+    tunables.poll_ns = nanoseconds(platform.poll)
+    tunables.wake_local_ns = nanoseconds(platform.wake_local)
     tunables.wake_send_ns = nanoseconds(platform.wake_send)
     tunables.wake_interrupt_ns = nanoseconds(platform.wake_interrupt)
     tunables.wake_fast_ns = nanoseconds(platform.wake_fast)
@@ -40,7 +42,7 @@ def fill_tunables(tunables: Tunables, arena: Arena, platform: Platform) -> int:
     tunables.halt_poll_min_ns = nanoseconds(platform.halt_poll_min)
     tunables.halt_poll_max_ns = nanoseconds(platform.halt_poll_max)
     tunables.interrupt_gap_ns = _gap_ns(platform.interrupts_per_second)
-    tunables.interrupt_ns = nanoseconds(platform.interrupt)
+    fill_sampler(tunables.interrupt, arena, times(platform.interrupt), 1)
     tunables.stall_gap_ns = _gap_ns(platform.stalls_per_second)
     return fill_sampler(tunables.stall, arena, times(platform.stall), 1)
 

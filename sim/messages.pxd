@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from tailtwin.model.sampler cimport Sampler
+from tailtwin.policies.spinning cimport Spinner
 from tailtwin.sim.hardware cimport Runner
 from tailtwin.sim.timeline cimport Alarm
 
@@ -72,6 +73,10 @@ cdef struct Thread:
     int unread
     int batch  # messages left of those that its last epoll found; -1 while it is in one
     int64_t spin_ns
+    Spinner spinner[1]
+    int64_t wait_began_ns
+    int64_t turn_began_ns  # of its spin
+    bint spun  # in this wait
     bint killed  # it reports nothing more
     void* world
     void* node  # NULL off the worker nodes

@@ -163,6 +163,8 @@ cdef struct World:
     int next_gateway_thread
     Route submit[1]  # client to gateway
     Route respond[1]  # and back
+    Route due[1]  # a local load generator's timer
+    int64_t handler_ns  # for each step of a Python handler
     Sampler worker_start[1]
     Recycler requests[1]
     Recycler joins[1]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import simpy
 
 from tailtwin.model.deployment import Deployment
-from tailtwin.model.errors import InputError
+from tailtwin.model.errors import InputError, unknown
 from tailtwin.model.handlers import Handlers
 from tailtwin.model.load import bursts
 from tailtwin.model.recorder import Recorder
@@ -66,8 +66,8 @@ class Run:
         self._rate_rps = self._burst_factor = 1.0
         self._progress: Callable[[float], object] = lambda share: None
         self._start_load()
-        if self._cluster.balancer_interval_ns:
-            env.process(self._tick_balancer(self._cluster.balancer_interval_ns))
+        env.process(self._tick_balancer())
+        env.process(self._follow_swaps())
         self._conductor = env.process(self._conduct())
 
     @property
@@ -94,6 +94,15 @@ class Run:
         self._rate_rps = rate_rps
         self._clients.set_rate(rate_rps * self._burst_factor)
         self._rate_changed_at = len(self._samples)
+
+    def swap(self, **by_kind: Any) -> None:
+        """Change policies on every node from now on, as in `swap(ordering="lifo")`. Queued calls stay."""
+        for kind, chosen in by_kind.items():
+            if kind not in self._deployment.policy_kinds:
+                raise unknown("kind of policy", kind, self._deployment.policy_kinds)
+            self._cluster.swap(kind, chosen)
+        if "balancer" in by_kind:
+            self.env.process(self._tick_balancer())
 
     def on_answer(self, listener: Callable[[Answer], object]) -> None:
         """Have `listener` called as each request ends, those of the warm-up too."""
@@ -231,10 +240,16 @@ class Run:
             self._clients.set_rate(self._rate_rps * self._burst_factor)
             yield self.env.timeout(length_ns)
 
-    def _tick_balancer(self, interval_ns: int) -> Process:
-        while True:
-            yield self.env.timeout(interval_ns)
+    def _follow_swaps(self) -> Process:
+        for due_ns, policies in self._deployment.swaps:
+            yield self.env.timeout(due_ns - self.env.now)
+            self.swap(**policies)
+
+    def _tick_balancer(self) -> Process:
+        balancer, interval_ns = self._cluster.router.balancer, self._cluster.balancer_interval_ns
+        while interval_ns and balancer is self._cluster.router.balancer:
             self._cluster.tick_balancer()
+            yield self.env.timeout(interval_ns)
 
 
 def _checkpoints(start_ns: int, length_ns: int, count: int) -> list[int]:

@@ -7,15 +7,17 @@ cdef int start(Thread* thread, Domain* domain) except -1 nogil
 cdef int serve(Thread* thread) except -1 nogil
 cdef int send_at_cost(Thread* sender, Task* task, Route* route, Thread* to) except -1 nogil
 cdef int send_after(Thread* thread, Task* task, Route* route, int64_t delay_ns) except -1 nogil
+cdef int transmit(Task* task) except -1 nogil
 cdef int deliver(void* target) except -1 nogil
 
-cdef int _rest(Thread* thread, bint may_spin) except -1 nogil
+cdef int _rest(Thread* thread) except -1 nogil
+cdef int _spin(Thread* thread) except -1 nogil
+cdef int _on_turn_end(Thread* thread) except -1 nogil
 cdef int _burst(Thread* thread, Task* task, int64_t cost_ns) except -1 nogil
 cdef int _on_burst_end(void* target) except -1 nogil
 cdef int64_t _copy_ns(Task* task) noexcept nogil
 cdef int _on_sent(Thread* sender, Task* task) except -1 nogil
 cdef int _on_rung(Thread* sender, Task* task) except -1 nogil
-cdef int _transmit(Task* task) except -1 nogil
 
 
 cdef inline void spend(Thread* thread, Task* task, int64_t cost_ns, Handler then) noexcept nogil:

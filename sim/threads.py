@@ -9,10 +9,13 @@ from __future__ import annotations
 import cython
 from cython.cimports.tailtwin.model.draws import NEVER, derive
 from cython.cimports.tailtwin.model.sampler import draw, is_zero
+from cython.cimports.tailtwin.policies.spinning import end_wait, note_overrun, should_spin
 from cython.cimports.tailtwin.sim.clock import call_at
-from cython.cimports.tailtwin.sim.hardware import Domain
-from cython.cimports.tailtwin.sim.machines import end_spin, has_core_to_spare, place, release_cpu, use_cpu
+from cython.cimports.tailtwin.sim.cores import end_turn, give_way
+from cython.cimports.tailtwin.sim.hardware import ON_CORE, Domain
+from cython.cimports.tailtwin.sim.machines import end_spin, place, release_cpu, use_cpu
 from cython.cimports.tailtwin.sim.messages import (
+    BLOCK,
     BUSY,
     IDLE,
     POLL,
@@ -56,23 +59,54 @@ def serve(thread: Thread) -> int:
                 task.run(thread, task)
                 continue
         else:
-            return _rest(thread, True)
+            return _rest(thread)
         if task.cost_ns or thread.runner.debt_ns:
             return _burst(thread, task, task.cost_ns)
         task.run(thread, task)
 
 
-def _rest(thread: Thread, may_spin: bool) -> int:
+def _rest(thread: Thread) -> int:
     runner = thread.runner
     if runner.debt_ns:
         return _burst(thread, cython.NULL, 0)
     if thread.waiting == POLL:
-        thread.activity = SPINNING
+        return _spin(thread)
+    if thread.waiting == SPIN_THEN_BLOCK and not runner.domain.fluid:  # A fluid has no wake-ups to save.
+        thread.wait_began_ns = runner.domain.clock.now_ns
+        thread.spun = runner.state == ON_CORE and should_spin(thread.spinner, thread.wait_began_ns)
+        if thread.spun:
+            return _spin(thread)
+    thread.activity = IDLE
+    return release_cpu(runner)
+
+
+def _spin(thread: Thread) -> int:
+    """Each turn yields the core. While nobody else wants it, all the turns are one burst."""
+    runner = thread.runner
+    thread.activity, thread.turn_began_ns = SPINNING, runner.domain.clock.now_ns
+    if runner.domain.fluid:
         return use_cpu(runner, NEVER // 2)
-    if thread.waiting == SPIN_THEN_BLOCK and may_spin and has_core_to_spare(runner):
-        thread.activity = SPINNING
-        runner.yielding = True
-        return use_cpu(runner, thread.spin_ns)
+    if runner.state != ON_CORE:
+        return use_cpu(runner, 0)
+    if runner.core.waiting:
+        return give_way(runner)
+    runner.yielding = True
+    until_ns = NEVER // 2 if thread.waiting == POLL else thread.wait_began_ns + thread.spin_ns
+    return use_cpu(runner, until_ns - thread.turn_began_ns)
+
+
+def _on_turn_end(thread: Thread) -> int:
+    runner, now_ns = thread.runner, thread.runner.domain.clock.now_ns
+    runner.yielding = False
+    if thread.waiting == SPIN_THEN_BLOCK:
+        if runner.last_ran_ns >= thread.turn_began_ns and now_ns - runner.last_ran_ns > thread.spin_ns:
+            note_overrun(thread.spinner, now_ns - runner.last_ran_ns, now_ns)
+        if thread.inbox.first:
+            end_wait(thread.spinner, True, now_ns - thread.wait_began_ns <= thread.spin_ns)
+    if thread.inbox.first or thread.agenda.first:
+        return serve(thread)
+    if thread.waiting == POLL or (thread.waiting != BLOCK and now_ns < thread.wait_began_ns + thread.spin_ns):
+        return _spin(thread)
     thread.activity = IDLE
     return release_cpu(runner)
 
@@ -89,8 +123,7 @@ def _burst(thread: Thread, task: Task, cost_ns: int) -> int:
 def _on_burst_end(target: object) -> int:
     thread = cython.cast(cython.pointer[Thread], target)
     if thread.activity == SPINNING:
-        thread.runner.yielding = False
-        return _rest(thread, False)
+        return _on_turn_end(thread)
     if thread.runner.meter:
         burst_ended(thread)
     task = thread.task
@@ -113,7 +146,7 @@ def send_at_cost(sender: Thread, task: Task, route: Route, to: Thread) -> int:
     task.route, task.to, task.delay_ns = route, to, 0
     task.cost_ns, task.run = route.send_ns + _copy_ns(task), _on_sent
     if sender.outside:
-        return _transmit(task)
+        return transmit(task)
     if not task.cost_ns and not is_behind(sender):
         return _on_sent(sender, task)
     append(sender.agenda, task)
@@ -144,14 +177,14 @@ def _on_sent(sender: Thread, task: Task) -> int:
         task.cost_ns, task.run = task.route.doorbell_ns, _on_rung
         prepend(sender.agenda, task)
         return 0
-    return _transmit(task)
+    return transmit(task)
 
 
 def _on_rung(sender: Thread, task: Task) -> int:
-    return _transmit(task)
+    return transmit(task)
 
 
-def _transmit(task: Task) -> int:
+def transmit(task: Task) -> int:
     if task.trail:
         trace_transit(task)
     route = task.route
@@ -178,9 +211,11 @@ def deliver(target: object) -> int:
     thread.unread += 1
     if thread.activity == IDLE:
         task.cost_ns += route.doorbell_ns
+        if thread.waiting == SPIN_THEN_BLOCK:
+            awake_ns = thread.runner.domain.clock.now_ns + thread.runner.domain.machine.tunables.wake_fast_ns
+            end_wait(thread.spinner, thread.spun, awake_ns - thread.wait_began_ns <= thread.spin_ns)
         return serve(thread)
-    if thread.activity == SPINNING:
+    if thread.activity == SPINNING and thread.runner.domain.fluid:
         thread.activity = BUSY
-        thread.runner.yielding = False
         return end_spin(thread.runner)
-    return 0
+    return end_turn(thread.runner) if thread.runner.yielding else 0

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 from tailtwin.sim.messages cimport Handler, Route
 from tailtwin.sim.records cimport Wiring, World
 
-cdef int wire_clients(World* world, object platform, object runtime) except -1
+cdef int wire_clients(World* world, object platform, object runtime, bint is_local) except -1
 cdef Wiring* wire_group(World* world, object platform, object runtime, str gateway) except NULL
 
 cdef int _wire_servers(World* world, Wiring* wiring, object platform, object runtime, object uplink) except -1

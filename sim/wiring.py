@@ -8,7 +8,7 @@ import cython
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.model.sampler import fill_sampler, is_zero
 from cython.cimports.tailtwin.sim import engine, executors, launcher, workers
-from cython.cimports.tailtwin.sim.clients import on_response
+from cython.cimports.tailtwin.sim.clients import on_generator_timer, on_response
 from cython.cimports.tailtwin.sim.gateway import on_answer, on_call
 from cython.cimports.tailtwin.sim.messages import BLOCK, POLL, SPIN_THEN_BLOCK, Handler, Route
 from cython.cimports.tailtwin.sim.records import Wiring, World
@@ -41,11 +41,14 @@ def _gateway_ns(platform: Platform, runtime: Runtime) -> int:
     return nanoseconds(platform.proxy if runtime.server == "proxy" else platform.gateway)
 
 
-def wire_clients(world: World, platform: Platform, runtime: Runtime) -> int:
-    network, gateway_ns = _socket(platform, remote=True), _gateway_ns(platform, runtime)
-    _fill(world, world.submit, on_call, network, gateway_ns)
-    _fill(world, world.respond, on_response, network, 0)
-    return 0
+def wire_clients(world: World, platform: Platform, runtime: Runtime, is_local: bool) -> int:
+    """A generator on the first node has rings to the gateway, as that of `measure` does."""
+    leg = Leg(platform.ring) if is_local else _socket(platform, remote=True)
+    generator_ns = nanoseconds(platform.generator) if is_local else 0
+    timer = Leg(Channel(send=platform.sleep), platform.epoll, platform.timer_overshoot)
+    _fill(world, world.submit, on_call, leg, _gateway_ns(platform, runtime))
+    _fill(world, world.respond, on_response, leg, generator_ns)
+    return _fill(world, world.due, on_generator_timer, timer, generator_ns)
 
 
 def wire_group(world: World, platform: Platform, runtime: Runtime, gateway: str) -> Wiring:
@@ -77,7 +80,7 @@ def wire_group(world: World, platform: Platform, runtime: Runtime, gateway: str)
     _fill(world, wiring.retire, launcher.on_retire, outward, 0)
     _fill(world, wiring.mailbox, engine.on_mail, mailbox, 0)
 
-    timer = Leg(Channel(send=platform.sleep), latency=platform.timer_overshoot)
+    timer = Leg(Channel(send=platform.sleep), platform.epoll, platform.timer_overshoot)
     _fill(world, wiring.timer, workers.on_timer, timer, worker_ns)
     wiring.start.early = wiring.reply.early = wiring.timer.early = True
     _fill(world, wiring.cancel, workers.on_cancel, outward, worker_ns)

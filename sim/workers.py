@@ -38,6 +38,7 @@ def on_start(thread: Thread, task: Task) -> int:
         begin_walk(job.walk, ops, job.key, job.request.key)
     else:
         cython.cast(Scripts, world.scripts).begin(job)
+        thread.runner.debt_ns += world.handler_ns
     return _advance(thread, task)
 
 
@@ -48,6 +49,7 @@ def on_reply(thread: Thread, task: Task) -> int:
         resume(job.walk, cython.cast(cython.pointer[Strand], call.waiter), call.outcome == COMPLETED)
     else:
         cython.cast(Scripts, world.scripts).resume(job, call.waiter, call)
+        thread.runner.debt_ns += world.handler_ns
     end_call(world, call)
     return _advance(thread, job.task)
 

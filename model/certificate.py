@@ -1,0 +1,96 @@
+"""A certificate: the record that some policies were predicted well, and measured no worse than others."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tailtwin.model.errors import InputError, inside
+from tailtwin.model.files import read_text
+from tailtwin.model.result import Record
+
+FORMAT = 1
+APPLICATION_TABLES = ("functions", "services", "requests")
+
+
+class PolicyStamp(Record):
+    name: str  # a built-in policy's, or a user's class's
+    parameters: dict[str, Any]
+    source: str | None  # the whole file that has the class
+
+
+class Evidence(Record):
+    """From one load."""
+
+    load: dict[str, Any]
+    simulated_p99_us: float
+    measured_p99_us: float
+    replaced_p99_us: float | None  # measured; `None` if nothing completed
+
+
+class Certificate(Record, kw_only=True):
+    policies: dict[str, PolicyStamp]  # by kind
+    replaces: dict[str, PolicyStamp]
+    application: dict[str, Any]
+    application_digest: str  # which covers its handlers' files too
+    runtime: dict[str, Any]
+    platform: dict[str, Any]
+    loads: list[Evidence]
+    scaled_by: float | None
+    version: str
+    format: int = FORMAT
+
+    def check_covers(self, policies: dict[str, PolicyStamp], digest: str, preset: str) -> None:
+        for kind, stamp in policies.items():
+            if (own := self.policies.get(kind)) is None:
+                raise InputError(f"is for no {kind} policy")
+            if own.name != stamp.name:
+                raise InputError(f"is for {kind} = {own.name}, not {stamp.name}")
+            if own.parameters != stamp.parameters:
+                raise InputError(f"is for {own.name} with {own.parameters}, not with {stamp.parameters}")
+            if own.source != stamp.source:
+                raise InputError(f"the source of {own.name} has changed since it was validated")
+        if self.application_digest != digest:
+            raise InputError("is for another application than the engine's, or for other handlers")
+        if self.runtime.get("preset") != preset:
+            raise InputError(f"is for the preset {self.runtime.get('preset')!r}; the engine's is {preset!r}")
+
+
+class _Stamp(msgspec.Struct):
+    format: int
+
+
+def load_certificate(path: str | os.PathLike[str]) -> Certificate:
+    """Nothing that it names or holds is run."""
+    with inside(path):
+        try:
+            text = read_text(Path(path))
+            if msgspec.json.decode(text, type=_Stamp).format > FORMAT:
+                raise InputError("was written by a later release of tailtwin")
+            return msgspec.json.decode(text, type=Certificate)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(f"is not a certificate: {error}") from None
+
+
+def application_of(written: dict[str, Any]) -> dict[str, Any]:
+    return {table: written[table] for table in APPLICATION_TABLES if written.get(table)}
+
+
+def application_digest(written: dict[str, Any]) -> str:
+    """Of a scenario as written. A handler's file counts by its content, wherever it lies."""
+    application = application_of(written)
+    application["functions"] = {
+        name: function | {"handler": _by_content(function.get("handler"))}
+        for name, function in application["functions"].items()
+    }
+    return hashlib.sha256(msgspec.json.encode(application, order="sorted")).hexdigest()
+
+
+def _by_content(handler: Any) -> Any:
+    if isinstance(handler, str):
+        for file, name in (handler.rpartition(":")[::2], (handler, "")):
+            if os.path.isfile(file):  # noqa: PTH113 (never raises)
+                return [hashlib.sha256(Path(file).read_bytes()).hexdigest(), name]
+    return handler

@@ -1,0 +1,147 @@
+"""Swaps a policy in every process that has one of its kind, and takes it out again if it fails."""
+
+import asyncio
+import pickle
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from tailtwin.model.certificate import PolicyStamp, application_digest
+from tailtwin.model.deployment import Deployment
+from tailtwin.model.errors import InputError
+from tailtwin.model.goals import parse_goals
+from tailtwin.model.result import Record
+from tailtwin.model.units import SECOND, US
+from tailtwin.policies.choosing import name_of_policy, scenario_as_written
+from tailtwin.policies.stamping import stamp_of
+from tailtwin.real.guard import Guard
+from tailtwin.real.keeper import Change
+from tailtwin.real.status import Cause, SwapRecord
+
+KEPT_RECORDS = 10_000
+FAULT_GLANCE_S = 0.05
+GUARD_GLANCE_S = 0.25
+GUARD_WINDOW_S = 10
+
+AskKeepers = Callable[..., Awaitable[list[Any]]]
+
+
+class Served(Record):
+    """What a candidate is tried on, and what its certificate must be for."""
+
+    scenario: dict[str, Any]
+    mix: dict[str, float]
+    application_digest: str
+    preset: str
+
+
+class Order(Record):
+    policies: dict[str, Any]  # by kind, as a scenario would have them
+    cause: Cause
+    stamps: dict[str, PolicyStamp] = {}  # of those that the engine loads for itself, as they were tried
+    guard: str | None = None
+    watch_s: float = 0
+
+
+class Swapper:
+    def __init__(self, deployment: Deployment, gateway: Any, ask_keepers: AskKeepers) -> None:
+        written = scenario_as_written(deployment.scenario)
+        self.served = Served(written, deployment.mix, application_digest(written), deployment.runtime.preset)
+        self.history: deque[SwapRecord] = deque(maxlen=KEPT_RECORDS)
+        self._gateway, self._ask_keepers = gateway, ask_keepers
+        self._turn = asyncio.Lock()
+        self._guard_of: dict[str, Guard] = {}  # by kind
+        self._imported: dict[str, str | None] = {}  # the source of each module that was swapped in from
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._watches_faults = False
+
+    async def describe(self) -> Served:
+        return self.served
+
+    async def swap_pickled(self, order: str) -> list[SwapRecord]:
+        """Only the engine's owner can reach its control socket, and may have it run any code."""
+        return await self.swap(pickle.loads(bytes.fromhex(order)))
+
+    async def names(self) -> dict[str, str]:
+        """Where groups of nodes differ, the first one's."""
+        return _merged(await self._ask_keepers("names"))
+
+    async def faults(self) -> dict[str, str]:
+        return _merged(await self._ask_keepers("faults"))
+
+    async def swap(self, order: Order) -> list[SwapRecord]:
+        goals = parse_goals(order.guard) if order.guard else []
+        async with self._turn:
+            in_use = await self.names()
+            for kind, chosen in order.policies.items():
+                if kind not in in_use:
+                    raise InputError(f"this runtime has no {kind} policy; it has {', '.join(in_use)}")
+                await self._ask_keepers("prepare", kind, chosen)
+            for kind, stamp in order.stamps.items():
+                self._check_unchanged(kind, order.policies[kind], stamp)
+            records = [await self._change("install", kind, order.cause) for kind in order.policies]
+            if goals:
+                guard = Guard(self._gateway, goals)
+                self._guard_of |= dict.fromkeys(order.policies, guard)
+                self._start(self._keep_guard(guard, order.watch_s))
+        if not self._watches_faults:
+            self._watches_faults = True
+            self._start(self._watch_faults())
+        return [record for record in records if record]
+
+    def _check_unchanged(self, kind: str, chosen: Any, stamp: PolicyStamp) -> None:
+        home = name_of_policy(chosen).rpartition(":")[0]
+        if stamp_of(kind, chosen) != stamp:
+            raise InputError(f"{home} has changed since it was tried")
+        if not home.endswith(".py") and self._imported.setdefault(home, stamp.source) != stamp.source:
+            raise InputError(f"the engine has imported an earlier {home}; name the policy as file.py:Class")
+
+    async def _change(self, method: str, kind: str, cause: Cause, reason: str = "") -> SwapRecord | None:
+        changes: list[Change] = list(filter(None, await self._ask_keepers(method, kind)))
+        self._guard_of.pop(kind, None)
+        if not changes:
+            return None
+        record = SwapRecord(
+            uptime_s=(time.monotonic_ns() - self._gateway.hub.epoch_ns) / SECOND,
+            kind=kind,
+            before=changes[0].before,
+            after=changes[0].after,
+            cause=cause,
+            reason=reason,
+            pause_us=max(change.pause_ns for change in changes) / US,
+        )
+        self.history.append(record)
+        return record
+
+    async def _watch_faults(self) -> None:
+        """Until a faulty policy is taken out, the compiled defaults of its kind answer for it."""
+        while True:
+            await asyncio.sleep(FAULT_GLANCE_S)
+            async with self._turn:
+                for kind, fault in (await self.faults()).items():
+                    await self._change("roll_back", kind, "fault", fault)
+
+    async def _keep_guard(self, guard: Guard, watch_s: float) -> None:
+        end_s, afresh_s = time.monotonic() + watch_s, time.monotonic() + GUARD_WINDOW_S
+        while guard in self._guard_of.values() and time.monotonic() < end_s:
+            await asyncio.sleep(GUARD_GLANCE_S)
+            async with self._turn:
+                if breach := guard.breach():
+                    for kind in [kind for kind, own in self._guard_of.items() if own is guard]:
+                        await self._change("roll_back", kind, "guard", breach)
+            if time.monotonic() > afresh_s:
+                afresh_s += GUARD_WINDOW_S
+                guard.start_afresh()
+
+    def _start(self, job: Any) -> None:
+        task = asyncio.create_task(job)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+def _merged(tables: list[dict[str, str]]) -> dict[str, str]:
+    merged: dict[str, str] = {}
+    for table in tables:
+        merged |= table | merged
+    return merged

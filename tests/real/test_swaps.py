@@ -1,0 +1,207 @@
+import json
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import count, cycle, islice
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from live import eventually, post
+
+import tailtwin
+from tailtwin.cli import main
+from tailtwin.model.certificate import Certificate, application_digest
+from tailtwin.policies.choosing import scenario_as_written
+from tailtwin.policies.stamping import stamp_of
+
+POLICIES = Path(__file__).with_name("swap_policies.py")
+
+
+async def front(ctx, payload):
+    return await ctx.call("back", payload)
+
+
+async def back(ctx, payload):
+    await ctx.wait("200us")
+    return payload
+
+
+SCENARIO = {
+    "functions": {"front": {"handler": front}, "back": {"handler": back, "workers": 2}},
+    "load": {"mix": {"front": 1}},
+}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with tailtwin.serve(SCENARIO) as server:
+        yield server
+
+
+@contextmanager
+def traffic(server, clients=6):
+    """Every request must come back with its own payload."""
+    stop, numbers, answered = threading.Event(), count(), []
+
+    def client():
+        while not stop.is_set():
+            payload = b"%d" % next(numbers)
+            assert post(server, "front", payload) == (200, payload)
+            answered.append(payload)
+
+    with ThreadPoolExecutor(clients) as pool:
+        running = [pool.submit(client) for _ in range(clients)]
+        try:
+            eventually(lambda: answered)
+            yield answered
+        finally:
+            stop.set()
+    for future in running:
+        future.result()
+
+
+def certificate_for(scenario, preset="tailtwin", **policies):
+    return Certificate(
+        policies={kind: stamp_of(kind, chosen) for kind, chosen in policies.items()},
+        replaces={},
+        application={},
+        application_digest=application_digest(scenario_as_written(tailtwin.load_scenario(scenario))),
+        runtime={"preset": preset},
+        platform={},
+        loads=[],
+        scaled_by=None,
+        version="",
+    )
+
+
+@pytest.mark.parametrize("runtime", [{}, {"nodes": 2, "cores": 1}], ids=["one node", "two nodes"])
+def test_many_swaps_under_load_lose_nothing(runtime):
+    changes = [
+        {"ordering": f"{POLICIES}:Bookkeeper"},
+        {"concurrency": {"use": "fixed", "limit": 1}},
+        {"balancer": f"{POLICIES}:LastNode"},
+        {"ordering": "shortest-first"},
+        {"concurrency": "nightcore"},
+        {"balancer": "round-robin"},
+    ]
+    with tailtwin.serve(SCENARIO | {"runtime": runtime}, transcribe=True) as server:
+        with traffic(server) as answered:
+            for change in islice(cycle(changes), 36):
+                tailtwin.swap(server.control, change, force=True)
+        status = server.status()
+        assert Counter(swap.cause for swap in status.swaps) == {"forced": 36}
+        assert status.policies.items() >= (changes[3] | changes[4] | changes[5]).items()
+        assert status.requests.completed == status.requests.offered == len(answered)
+        assert status.functions["back"].calls == len(answered)
+        for transcript in server.transcripts():
+            assert transcript.replay(server.deployment).decisions == transcript.decisions
+
+
+@pytest.mark.parametrize(
+    ("how", "told"),
+    [("raises", "ZeroDivisionError"), ("babbles", "'soon'"), ("loops", "too long"), ("dozes", "too long")],
+)
+def test_a_policy_that_goes_wrong_is_rolled_back_and_loses_no_request(server, tmp_path, how, told):
+    tailtwin.swap(server.control, ordering="lifo", force=True)
+    turncoat = {"use": f"{POLICIES}:Turncoat", "sign": str(tmp_path / "sign"), "how": how}
+    with traffic(server):
+        tailtwin.swap(server.control, ordering=turncoat, force=True)
+        (tmp_path / "sign").touch()
+        eventually(lambda: server.status().policies["ordering"] == "lifo")
+    status = server.status()
+    assert (status.swaps[-1].cause, status.faults) == ("fault", [])
+    assert told in status.swaps[-1].reason
+
+
+@pytest.mark.parametrize(("how", "told"), [("raises", "ZeroDivisionError"), ("crashes", "status 7")])
+def test_a_candidate_that_fails_its_trial_never_reaches_the_engine(server, how, told):
+    before = server.status().swaps
+    with pytest.raises(tailtwin.PolicyError, match=told):
+        turncoat = {"use": f"{POLICIES}:Turncoat", "sign": __file__, "how": how}
+        tailtwin.swap(server.control, ordering=turncoat, force=True)
+    assert server.status().swaps == before
+
+
+def test_the_guard_rolls_back_a_policy_that_lets_nothing_finish(server, tmp_path):
+    strangler = {"use": f"{POLICIES}:Strangler", "sign": str(tmp_path / "sign")}
+    tailtwin.swap(server.control, concurrency=strangler, force=True, guard="p99<200ms")
+    with traffic(server):
+        (tmp_path / "sign").touch()
+        eventually(lambda: server.status().policies["concurrency"] == "unlimited")
+    assert server.status().swaps[-1].cause == "guard"
+
+
+def test_the_guard_leaves_a_policy_that_meets_the_goal(server):
+    with traffic(server):
+        tailtwin.swap(server.control, ordering="deadline", force=True, guard="p99<20s, lost<1%")
+        began_s = server.status().uptime_s
+        eventually(lambda: server.status().uptime_s > began_s + 0.6)
+    assert server.status().policies["ordering"] == "deadline"
+
+
+def test_a_roll_back_is_to_the_code_that_ran_and_not_to_the_edited_file(server, tmp_path):
+    mine, sign = tmp_path / "mine.py", tmp_path / "sign"
+    source = (
+        "import os\nfrom tailtwin.policies import Ordering\nclass Mine(Ordering):\n  def rank(self, c, t):\n"
+    )
+    for answer in ("0", f"None if os.path.exists({str(sign)!r}) else 0"):
+        mine.write_text(f"{source}    return {answer}\n")
+        tailtwin.swap(server.control, ordering=f"{mine}:Mine", force=True)
+    sign.touch()
+    with traffic(server) as answered:
+        eventually(lambda: server.status().swaps[-1].cause == "fault")
+        so_far = len(answered)
+        eventually(lambda: len(answered) > so_far + 200)
+    status = server.status()
+    assert (status.policies["ordering"], status.faults) == (f"{mine}:Mine", [])
+
+
+def test_a_swap_needs_a_certificate_that_matches(server, tmp_path):
+    mine, file = tmp_path / "mine.py", tmp_path / "certificate.json"
+    mine.write_text(POLICIES.read_text())
+    policy = f"{mine}:Bookkeeper"
+
+    def swap(*arguments):
+        return CliRunner().invoke(main, ["swap", "--control", str(server.control), *arguments])
+
+    def refusal(certificate, *arguments):
+        certificate.save(file)
+        outcome = swap(*arguments, "--certificate", str(file))
+        assert outcome.exit_code == 2
+        return outcome.stderr
+
+    right = certificate_for(SCENARIO, ordering=policy, concurrency={"use": "fixed", "limit": 3})
+    assert "needs a certificate" in swap(f"ordering={policy}").stderr
+    assert "not lifo" in refusal(right, "ordering=lifo")
+    assert "no balancer" in refusal(right, "balancer=random")
+    assert "'limit': 4" in refusal(right, "concurrency=fixed", "concurrency.limit=4")
+    assert "another application" in refusal(certificate_for("w1", ordering="lifo"), "ordering=lifo")
+    assert "preset" in refusal(certificate_for(SCENARIO, "nightcore", ordering="lifo"), "ordering=lifo")
+    assert "did you mean 'ordering'" in refusal(right, "orderin=lifo")
+
+    accepted = swap(f"ordering={policy}", "--certificate", str(file), "--json")
+    assert json.loads(accepted.stdout)["swaps"][0]["cause"] == "certified"
+    mine.write_text(mine.read_text().replace("-call.received_ns", "0"))
+    assert "has changed" in refusal(right, f"ordering={policy}")
+
+
+@pytest.mark.parametrize("run", [tailtwin.simulate, tailtwin.measure], ids=["simulated", "live"])
+def test_a_scheduled_swap_takes_over_the_queue(run):
+    """Nothing starts until the swap, which must then start what was queued."""
+    scenario = {
+        "functions": {"f": {"steps": [{"work": "10us"}]}},
+        "warmup": "0s",
+        "duration": "400ms",
+        "load": {"arrivals": "recorded", "times": ["1ms", "2ms", "3ms"]},
+        "runtime": {"cores": 1},
+        "policies": {"concurrency": {"use": f"{POLICIES}:Strangler", "sign": __file__}},
+        "swaps": [
+            {"at": "50ms", "ordering": f"{POLICIES}:Bookkeeper"},
+            {"at": "100ms", "concurrency": "aimd"},
+        ],
+    }
+    result = run(scenario)
+    assert result.requests.completed == 3
+    assert result.latency_us.p50 > 97_000

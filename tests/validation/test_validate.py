@@ -1,0 +1,130 @@
+"""Verdicts are tested on simulated runs that stand in for live ones, which a busy machine cannot upset."""
+
+import json
+import os
+
+import pytest
+from click.testing import CliRunner
+from msgspec.structs import replace
+
+import tailtwin
+from tailtwin.cli import main
+from tailtwin.model.reading import deploy
+from tailtwin.validation import validating
+from tailtwin.validation.judging import judge
+from tailtwin.validation.validating import conclude
+
+two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
+
+
+def leaf(mean="100us", **tables):
+    return {
+        "functions": {"leaf": {"steps": [{"work": f"exp({mean})"}], "workers": 1}},
+        "warmup": "20ms",
+        "duration": "300ms",
+        "load": {"rate": 7000},
+        "runtime": {"cores": 1, "waiting": "block"},
+        "platform": {"preset": "ideal"},
+    } | tables
+
+
+def slower(result, *factors):
+    latency = result.latency_us
+    return [
+        replace(result, latency_us=replace(latency, p50=latency.p50 * factor, p99=latency.p99 * factor))
+        for factor in factors
+    ]
+
+
+@pytest.fixture
+def simulated_engine(monkeypatch):
+    def run(self, index, record=False):
+        return self._simulation(index, 0, validating.Recorder() if record else None)
+
+    monkeypatch.setattr(validating._Rounds, "_live_run", run)
+    monkeypatch.setattr(validating, "others_busy_cores", lambda: 0)
+
+
+@pytest.mark.parametrize(
+    ("factors", "verdict"),
+    [
+        ((1, 1.02, 0.98, 1.05, 9), "pass"),
+        ((1.2, 1.2, 1.21, 1.22, 1), "fail"),
+        ((0.8, 0.9, 1, 1.1, 1.2), "inconclusive"),
+        ((2, 3, 4, 5, 6), "fail"),
+    ],
+    ids=["one stall", "steadily off", "noisy", "noisy, and off in every run"],
+)
+def test_a_cells_verdict(factors, verdict):
+    result = tailtwin.simulate(leaf())
+    assert judge({}, [result], slower(result, *factors), is_crowded=False).verdict == verdict
+
+
+def test_too_few_requests_are_inconclusive():
+    result = tailtwin.simulate(leaf(duration="20ms"))
+    assert "longer duration" in judge({}, [result], [result] * 5, is_crowded=False).reason
+
+
+def test_a_wrong_ranking_fails_cells_that_are_each_within_bounds_unless_the_machine_is_busy():
+    result = tailtwin.simulate(leaf())
+    cells = [
+        judge({"policy": name}, slower(result, predicted), slower(result, *[found] * 5), is_crowded=False)
+        for name, predicted, found in (("a", 1, 1.1), ("b", 1.1, 1))
+    ]
+    assert [cell.verdict for cell in cells] == ["pass", "pass"]
+    validation = conclude([cells], 0, None)
+    assert (validation.verdict, validation.ranking.misranked) == (
+        "fail",
+        [[{"policy": "b"}, {"policy": "a"}]],
+    )
+    assert conclude([cells], 1, None).verdict == "inconclusive"
+
+
+def test_only_a_policy_that_is_no_worse_than_the_scenarios_own_is_certified(simulated_engine, tmp_path):
+    file = tmp_path / "certificate.json"
+    worse = tailtwin.validate(leaf(), set={"policies.ordering": "lifo"}, certificate=file)
+    assert (worse.verdict, file.exists()) == ("pass", False)
+    assert "ordering = lifo measured worse than ordering = fifo" in worse.certification
+
+    scenario = leaf(policies={"ordering": "lifo"})
+    better = tailtwin.validate(
+        scenario, {"policies.ordering": "fifo", "load.rate": "50%,70%"}, certificate=file
+    )
+    certificate = tailtwin.load_certificate(file)
+    assert certificate == better.certificate
+    assert (certificate.policies["ordering"].name, certificate.replaces["ordering"].name) == ("fifo", "lifo")
+    assert [evidence.load["rate"] for evidence in certificate.loads] == [5000, 7000]
+    assert (better.ranking.held, better.ranking.pairs_told_apart) == (True, 2)
+    assert "Certified: ordering = fifo" in str(better)
+    with tailtwin.serve(scenario) as server:
+        assert tailtwin.swap(server.control, ordering="fifo", certificate=file).swaps[0].cause == "certified"
+
+
+def test_scaling_to_the_host_is_recorded_and_shares_are_of_the_scaled_capacity(simulated_engine):
+    scenario = leaf(runtime={"cores": 1024}, load={"rate": "50%"})
+    del scenario["functions"]["leaf"]["workers"]
+    with pytest.raises(tailtwin.InputError, match="--scale-to-host"):
+        tailtwin.validate(scenario)
+    cell = tailtwin.validate(scenario, scale_to_host=True).cells[0]
+    assert cell.measured.rate_rps == pytest.approx(5000 * len(os.sched_getaffinity(0)), rel=0.03)
+
+
+def test_a_platform_with_no_costs_fails_on_short_functions(tmp_path):
+    file = tmp_path / "short.json"
+    tailtwin.simulate(leaf("10us", duration="150ms")).save(file)
+    outcome = CliRunner().invoke(main, ["validate", str(file), "--json"])
+    validation = json.loads(outcome.stdout)
+    (cell,) = validation["cells"]
+    assert cell["verdict"] == "fail"
+    assert cell["error"]["p50"] < -0.15
+    assert outcome.exit_code == {"fail": 1, "inconclusive": 3}[validation["verdict"]]
+    assert cell["simulated"]["requests"]["offered"] == cell["measured"]["requests"]["offered"]
+    assert cell["stages"]["channel"]["error_us"] < 0 < cell["distance"]
+
+
+@two_cores
+def test_a_calibration_is_a_platform(tmp_path):
+    calibration = tailtwin.calibrate(tmp_path / "host.toml", effort=0.01)
+    platform = deploy(leaf(platform={"file": str(tmp_path / "host.toml")})).platform
+    assert platform.pipe.send == calibration.platform["pipe"]["send"] != "0ns"
+    assert "wake_slow, after 1ms" in str(calibration)

@@ -1,0 +1,54 @@
+"""Tries a candidate policy in a process of its own, on a short simulation of what an engine serves."""
+
+from typing import Any
+
+from tailtwin.model.errors import EngineError, PolicyError
+from tailtwin.model.reading import deploy
+from tailtwin.model.units import SECOND
+from tailtwin.real.children import Child, Parent
+from tailtwin.real.swapping import Served
+from tailtwin.sim.capacity import with_plain_rates
+from tailtwin.sim.environment import Environment
+from tailtwin.sim.run import Run
+
+TRIAL_CALLS = 2000
+LEAST_REQUESTS = 20
+PATIENCE_S = 10
+STAND_IN = [{"work": "exp(100us)"}]  # Real handlers may reach the world, which a trial must not.
+
+
+def try_out(served: Served, policies: dict[str, Any]) -> None:
+    """Raises `PolicyError` if it raises, returns nonsense, loops, crashes or lets no request through."""
+    child = Child(_try, served, policies)
+    try:
+        child.reply()
+        if not child.connection.poll(PATIENCE_S):
+            raise PolicyError(f"the policy did not get through a short trial in {PATIENCE_S} s")
+        child.reply()
+    except EngineError:
+        raise PolicyError(
+            f"the policy ended its trial's process, with status {child.process.wait()}"
+        ) from None
+    finally:
+        child.end()
+
+
+def _try(parent: Parent, served: Served, policies: dict[str, Any]) -> None:
+    scenario = {key: table for key, table in served.scenario.items() if key not in ("platform", "swaps")}
+    scenario["functions"] = {
+        name: function | {"handler": None, "steps": STAND_IN} if "handler" in function else function
+        for name, function in scenario["functions"].items()
+    }
+    scenario |= {"load": {"rate": "90%", "mix": served.mix}, "policies": {}, "warmup": "0s"}
+    scenario["groups"] = {
+        name: group | {"policies": {}} for name, group in scenario.get("groups", {}).items()
+    }
+    deployment, _ = with_plain_rates(deploy(scenario))
+    requests = max(LEAST_REQUESTS, TRIAL_CALLS / deployment.graph.calls_per_request)
+    duration_ns = round(requests / deployment.scenario.load.rates[0].amount * SECOND)
+    parent.reply()
+    settings = {"duration": f"{duration_ns}ns", "policies": policies}
+    result = Run(deploy(deployment.scenario, settings), Environment()).run()
+    if result.requests.offered and not (result.requests.completed or result.requests.failed):
+        raise PolicyError("the policy let no request through in a short trial")
+    parent.reply()
