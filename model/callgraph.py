@@ -136,8 +136,15 @@ class CallGraph:
     def _follow_generations(self, members: list[str]) -> bool:
         """Add up each generation of calls, if they die out. Production graphs have cycles of thousands."""
         import numpy as np
+        from scipy.sparse import csr_array
 
-        calls = nx.to_scipy_sparse_array(self.digraph, members, weight="calls").T
+        place = {name: at for at, name in enumerate(members)}
+        edges = self.digraph.edges(members, data="calls")
+        means, *ends = zip(
+            *[(mean, place[callee], place[name]) for name, callee, mean in edges if callee in place],
+            strict=True,
+        )
+        calls = csr_array((means, ends), shape=(len(members), len(members)))
         # The second column starts everywhere, and so also finds a recursion that no request reaches.
         visits = generation = np.array([[self.visits[name], 1] for name in members])
         for _ in range(_MOST_GENERATIONS):

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tailtwin.model.units import MS
-from tailtwin.traces.cells import SURPLUS, Cells, Table, end_to_end
+from tailtwin.traces.cells import SURPLUS, Cells, Table
 from tailtwin.traces.findings import Repair
 from tailtwin.traces.grouping import group_traces
 from tailtwin.traces.intake import Intake
@@ -33,6 +33,8 @@ class CallGraphRows:
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
         self._paths = Texts()
+        spellings = [*_PLACEHOLDERS, *map(str.lower, _PLACEHOLDERS), "NaN"]
+        self._placeholders = list(map(intake.spans.names.code_of, spellings))
         self._rows = np.empty(0, ROW)
 
     def read(self, table: Table) -> int:
@@ -78,9 +80,8 @@ class CallGraphRows:
         rows["start_ns"], rows["rt_ns"] = cells.amounts("timestamp", MS), cells.amounts("rt", MS)
         for field, key in (("caller", "um"), ("callee", "dm"), ("interface", "interface")):
             if key in given:
-                names = cells.text(key)
-                is_placeholder = names.is_in([*_PLACEHOLDERS, *map(str.lower, _PLACEHOLDERS), "NaN"])
-                rows[field] = spans.names.codes_of(*end_to_end(names.set(is_placeholder, "")))
+                codes = cells.codes(key, spans.names)
+                rows[field] = np.where(np.isin(codes, self._placeholders), BLANK, codes)
         self._intake.other_services.update(
             pl.Series(rows["caller"]).append(pl.Series(rows["callee"])).unique()
         )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tailtwin.model.tape import Tape
 from tailtwin.traces.forest import Forest
 from tailtwin.traces.spans import Column
 from tailtwin.traces.steps import Step, fit_steps
@@ -10,6 +11,8 @@ from tailtwin.traces.timeline import timelines
 # Beside a tape, steps are there to be read and edited, and a sample serves for that.
 SAMPLE_CALLS = 100
 MAX_FUNCTIONS_WITH_STEPS = 200
+MAX_CALLEES = 32  # of one of them; the steps of more could not be read
+MAX_CALLEES_IN_ALL = 400
 
 
 def steps_of_all(forest: Forest) -> dict[str, list[Step]]:
@@ -18,12 +21,16 @@ def steps_of_all(forest: Forest) -> dict[str, list[Step]]:
     return _fitted(forest, dict(zip(forest.origins, groups, strict=True)))
 
 
-def steps_of_busiest(forest: Forest, calls_by_function: dict[str, Column]) -> dict[str, list[Step]]:
+def steps_of_busiest(
+    forest: Forest, tape: Tape, calls_by_function: dict[str, Column]
+) -> dict[str, list[Step]]:
     """From calls at even ranks of duration."""
     busiest = sorted(calls_by_function, key=lambda name: -len(calls_by_function[name]))
-    samples = {}
+    samples, callees_left = {}, MAX_CALLEES_IN_ALL
     for name in busiest[:MAX_FUNCTIONS_WITH_STEPS]:
-        calls = calls_by_function[name]
+        if (callees := len(tape.functions[name].calls)) > min(MAX_CALLEES, callees_left):
+            continue
+        calls, callees_left = calls_by_function[name], callees_left - callees
         size = min(len(calls), SAMPLE_CALLS)
         order = forest.calls["duration_ns"][calls].argsort(kind="stable")
         samples[name] = calls[order[np.arange(1, 2 * size, 2) * len(calls) // (2 * size)]]

@@ -18,7 +18,8 @@ _LISTED = 3  # names in a line of a summary
 
 def printable(text: str) -> str:
     """Users' text on one short line, with nothing that could end a comment or steer a terminal."""
-    shown = "".join(character if character.isprintable() else " " for character in text[:MAX_NOTE_CHARACTERS])
+    if not (shown := text[:MAX_NOTE_CHARACTERS]).isprintable():
+        shown = "".join(character if character.isprintable() else " " for character in shown)
     return shown + ("..." if len(text) > MAX_NOTE_CHARACTERS else "")
 
 

@@ -15,7 +15,8 @@ from tailtwin.model.result import CPU_ASSUMPTION, Latency, Record
 from tailtwin.model.runtime import MAX_CORES
 from tailtwin.model.tape import fingerprint
 from tailtwin.model.units import MAX_NS, SECOND, US
-from tailtwin.sim.simulation import simulate
+from tailtwin.sim.environment import Environment
+from tailtwin.sim.run import Run
 from tailtwin.traces.cpu import Amounts, function_tables
 from tailtwin.traces.fitting import steps_of_all, steps_of_busiest
 from tailtwin.traces.pools import record
@@ -80,7 +81,8 @@ def import_traces(
     tape, calls = record(forest)
     origins, mix = forest.origins, tape.mix
     functions = function_tables(tape, origins, cpu_share, cpu_use)
-    steps = steps_of_all(forest) if steps_only else steps_of_busiest(forest, calls)
+    steps = steps_of_all(forest) if steps_only else steps_of_busiest(forest, tape, calls)
+    longest_ns = max(int(forest.calls["duration_ns"].max()), US)
     del forest, calls
     plain_steps = {name: {"steps": without_notes(fitted)} for name, fitted in steps.items()}
     with_steps = {name: table | plain_steps.get(name, {}) for name, table in functions.items()}
@@ -92,14 +94,11 @@ def import_traces(
         application = {"tape": str(stash(tape)), "functions": functions}
 
     with inside(f"{paths[0]}: the fitted scenario cannot be run"):
-        graph = deploy(application | {"load": {"mix": mix}}).graph
-        requests = (
-            min(max(_CHECKED_SHARE * found.records, _CHECKED_CALLS[0]), _CHECKED_CALLS[1])
-            / graph.calls_per_request
-        )
-        longest_ns = max(graph.latency_ns, (found.recorded_latency_us.max or 0) * US, US)
-        fitted = _unqueued_latency(application, mix, max(1, round(requests)), longest_ns)
-    sizing = size_run(graph, tape, keeps_bursts=not steps_only)
+        checked_calls = min(max(_CHECKED_SHARE * found.records, _CHECKED_CALLS[0]), _CHECKED_CALLS[1])
+        requests = max(1, round(checked_calls * len(tape.entry) / len(tape.pool)))
+        deployment = deploy(application | _uncontended(mix, requests, longest_ns))
+        fitted = Run(deployment, Environment()).run().latency_us
+    sizing = size_run(deployment.graph, tape, keeps_bursts=not steps_only)
     assumes_cpu = any(table["cpu_share"] == ASSUMED for table in functions.values())
     imported = Imported(
         **msgspec.structs.asdict(found),
@@ -129,11 +128,9 @@ def import_traces(
     return imported
 
 
-def _unqueued_latency(
-    application: dict[str, Any], mix: dict[str, int], requests: int, longest_ns: float
-) -> Latency:
+def _uncontended(mix: dict[str, int], requests: int, longest_ns: int) -> dict[str, Any]:
     gap_ns = min(2 * longest_ns, MAX_NS / 2 / requests)
-    alone = {
+    return {
         "warmup": "0s",
         "duration": f"{requests * gap_ns:.0f}ns",
         "load": {"arrivals": "constant", "rate": SECOND / gap_ns, "mix": mix},
@@ -141,7 +138,6 @@ def _unqueued_latency(
         "platform": {"preset": "ideal"},
         "policies": {"concurrency": "unlimited"},
     }
-    return simulate(application | alone).latency_us
 
 
 def _write(

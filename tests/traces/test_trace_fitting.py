@@ -128,7 +128,7 @@ def test_many_shapes_merge(tmp_path):
 
 
 def test_many_rare_callees_are_one_choice(tmp_path):
-    result = imported(tmp_path, *[calling("b", f"shard{at}") for at in range(100)])
+    result = imported(tmp_path, *[calling("b", f"shard{at}") for at in range(100)], steps_only=True)
     first, second = steps(result, "a")
     assert (first, len(second["choice"])) == (call("b"), 100)
 

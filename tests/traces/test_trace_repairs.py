@@ -105,9 +105,9 @@ def test_a_wide_fan_out_to_one_function_is_one_step(tmp_path):
 
 
 def test_a_wide_fan_out_to_distinct_functions_is_parallel(tmp_path):
-    result = imported(tmp_path, span("a", 0, 100, *[span(f"s{at}", 0, 100) for at in range(LARGE)]))
-    (step,) = steps(result, "a")
-    assert sorted(step["parallel"]) == sorted(f"s{at}" for at in range(LARGE))
+    callees = [span(f"s{at}", 0, 100, span(f"s{at}:db", 0, 100, kind="client")) for at in range(LARGE)]
+    result = replay(traced(tmp_path, span("a", 0, 100, *callees)), set=UNCONTENDED)
+    assert (result.calls.internal, result.latency_us.max) == (LARGE, 100)
 
 
 ANY_RECORD = st.builds(
@@ -141,3 +141,8 @@ def test_any_records_give_a_scenario_with_as_many_calls(tmp_path_factory, traces
     visits, requests = deploy(result.scenario).graph.visits, sum(result.mix.values())
     recorded = {name: function.calls / requests for name, function in result.functions.items()}
     assert visits == pytest.approx(recorded, rel=0.05)
+
+
+def test_a_cycle_through_thousands_of_functions_keeps_its_mean_calls(tmp_path):
+    ring = [span(f"s{at}", 0, 9, span(f"s{(at + 1) % 2500}", 0, 5)) for at in range(2500)]
+    assert deploy(imported(tmp_path, *ring).scenario).graph.calls_per_request == pytest.approx(2)
