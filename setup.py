@@ -76,7 +76,7 @@ inner_packages = [path for folder in FOLDERS for path in Path(folder).glob("*/**
 setup(
     packages=[*PACKAGES, *(".".join(["tailtwin", *path.parent.parts]) for path in inner_packages)],
     package_dir=PACKAGES,
-    package_data={"": ["*.pxd", "*.pyi", "*.html", "py.typed", "scenarios/**/*.toml"]},
+    package_data={"": ["*.pxd", "*.pyi", "*.html", "py.typed", "libraries/**/*", "scenarios/**/*.toml"]},
     cmdclass={"build_ext": Build},
     ext_modules=[
         module

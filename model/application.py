@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from tailtwin.model.distributions import cumulative_shares
 from tailtwin.model.errors import InputError
 from tailtwin.model.logbook import Name
-from tailtwin.model.schema import Counts, Duration, Probability, Sizes, Table, Times, Weight
+from tailtwin.model.schema import Counts, Duration, Memory, Probability, Sizes, Table, Times, Weight
 
 MAX_WORKERS = 10_000_000
 ASSUMED = "assumed"  # as a CPU share: 1, for want of better, and results say so
@@ -103,11 +103,23 @@ _BELONGS_TO = {
 }
 
 
+class Allowance(Table):
+    """What a function has in its sandbox, beside its own code."""
+
+    memory: Memory = "1GB"  # for each process
+    files: list[str] = []  # and folders, to read
+    environment: list[str] = []  # the names of variables
+    network: bool = False
+
+
 class Function(Table):
-    """It has steps or a handler, unless the scenario's tape has its calls."""
+    """It has steps or a handler, unless the scenario's tape has its calls.
+
+    With both, the simulator walks the steps and the live engine runs the handler.
+    """
 
     steps: list[Step] | None = None
-    handler: Any = None  # "file.py:name", "module:name" or, from Python, the function itself
+    handler: Any = None  # as `languages` tells them apart; from Python, also the function itself
     service: str | None = None
     workers: WorkerCount | Workers | None = None
     scale: Annotated[float, Meta(ge=0, le=1e9)] = 1
@@ -118,14 +130,19 @@ class Function(Table):
     retries: Annotated[int, Meta(ge=0, le=100)] = 0
     backoff: Duration = "0s"
     error_rate: Probability = 0
+    http_get: bool = False
+    query_as_input: bool = False  # over HTTP, its input is the query string as a JSON object
+    sandbox: Allowance = field(default_factory=Allowance)
 
     def __post_init__(self) -> None:
-        if self.steps is not None and self.handler is not None:
-            raise InputError("a function has either steps or a handler")
-        if self.handler is not None and self.work_share != 1:
+        if self.handler is not None and self.steps is None and self.work_share != 1:
             raise InputError("cpu_share belongs to steps, not to a handler")
-        if not (self.handler is None or isinstance(self.handler, str) or callable(self.handler)):
-            raise InputError('a handler is written as "file.py:name" or "module:name"')
+        words = self.handler if isinstance(self.handler, list) else [self.handler]
+        is_named = words and all(isinstance(word, str) and "\0" not in word for word in words)
+        if not (self.handler is None or is_named or callable(self.handler)):
+            raise InputError(
+                'a handler is written as "file.py:name", "library.so" or ["program", "argument"]'
+            )
 
     @property
     def work_share(self) -> float:

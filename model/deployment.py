@@ -120,7 +120,7 @@ class Deployment:
                             raise InputError(f"its recorded calls need the function {callee!r}")
                 elif function.steps is None and function.handler is None:
                     hint = f"; {unknown('recorded function', name, self.tape.functions)}" if self.tape else ""
-                    raise InputError(f"a function has either steps or a handler{hint}")
+                    raise InputError(f"a function needs steps or a handler{hint}")
                 if function.timeout is not None and nanoseconds(function.timeout) == 0:
                     raise InputError("timeout must be above 0; leave it out for none")
                 for step in every_step(function.steps):

@@ -3,7 +3,9 @@
 import inspect
 from typing import Any
 
+from tailtwin.model.application import Function
 from tailtwin.model.errors import InputError, inside
+from tailtwin.model.languages import language_of
 from tailtwin.model.scenario import Scenario
 from tailtwin.model.store import Store
 from tailtwin.model.usercode import load_named
@@ -12,8 +14,8 @@ from tailtwin.model.usercode import load_named
 class Handlers:
     """Each function's code, by its index, and the first error of each that has raised."""
 
-    def __init__(self, scenario: Scenario, services: set[str] | None = None) -> None:
-        """Only the code of `services` is loaded; by default, all."""
+    def __init__(self, scenario: Scenario, services: set[str] | None = None, live: bool = False) -> None:
+        """Only the Python of `services` is loaded; by default, of all."""
         functions = scenario.functions
         self.names = list(functions)
         self.index_of = {name: index for index, name in enumerate(functions)}
@@ -21,7 +23,7 @@ class Handlers:
         self.store = Store()
         self.scales = [function.scale for function in functions.values()]
         self.code = [
-            _load(name, function.handler)
+            _load(name, function, live)
             if services is None or (function.service or name) in services
             else None
             for name, function in functions.items()
@@ -29,8 +31,16 @@ class Handlers:
         self.errors: dict[str, str] = {}
 
 
-def _load(name: str, handler: Any) -> Any:
+def _load(name: str, function: Function, live: bool) -> Any:
+    handler, language = function.handler, language_of(function.handler)
+    if language != "Python" if live else function.steps is not None:
+        return None
     with inside(f"functions.{name}.handler"):
+        if language != "Python":
+            raise InputError(
+                f"the simulator runs only Python handlers, not {handler!r}; give the function steps too. "
+                "`measure` needs none if load.rate is a number"
+            )
         code = load_named(handler) if isinstance(handler, str) else handler
         if handler is not None:
             try:

@@ -26,6 +26,10 @@ def log_users(scenario: Scenario, graph: CallGraph) -> frozenset[str]:
     users += [name for name, function in functions.items() if function.handler is not None]
     users = [name for layer in nx.bfs_layers(graph.digraph.reverse(copy=False), users) for name in layer]
     for name in users:
+        if functions[name].handler is not None and functions[name].steps is not None:
+            raise InputError(
+                f"functions.{name}: with a [logbook], a function has steps or a handler, not both"
+            )
         if functions[name].work_share != 1 or (scenario.tape and functions[name].handler is None):
             raise InputError(f"functions.{name}: steps that use the log can have no cpu_share and no tape")
         if any(step.join is not None for step in every_step(functions[name].steps)):

@@ -22,7 +22,7 @@ class Plan:
     mix: Sampler
     bodies: Bodies
 
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, live: bool = False) -> None:
         functions = deployment.scenario.functions
         self.function_names = tuple(functions)
         self.kind_names = tuple(deployment.mix)
@@ -36,10 +36,11 @@ class Plan:
         size_bytes = len(functions) * cython.sizeof(FunctionPlan)
         self.functions = cython.cast(cython.pointer[FunctionPlan], arena.take(size_bytes))
         planned = self.functions
+        scripted = deployment.log_users | {name for name in functions if live and functions[name].handler}
         for name, function in functions.items():
             if name in deployment.taped:
                 planned.ops = self._store_taped(name, deployment)
-            elif function.steps is not None and name not in deployment.log_users:
+            elif function.steps is not None and name not in scripted:
                 assembler.cpu_share = function.work_share
                 planned.ops = self._store(assembler.program(function.steps), function.scale)
             planned.error_rate = function.error_rate

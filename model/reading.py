@@ -8,6 +8,8 @@ from typing import Any
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.files import read_toml
+from tailtwin.model.func_config import is_func_config, read_func_config, with_methods_written_out
+from tailtwin.model.languages import language_of, split_handler
 from tailtwin.model.logbook import names_code
 from tailtwin.model.result import read_result
 from tailtwin.model.routines import with_routines_written_out
@@ -35,7 +37,7 @@ def deploy(source: Source, settings: Settings | None = None) -> Deployment:
                 _override(tables, key_parts(key), plain(value))
         _anchor_paths(tables, [Path.cwd(), folder])
         tables = with_routines_written_out(_with_application(tables, Path.cwd()))
-        return Deployment(convert(tables, Scenario))
+        return Deployment(convert(with_methods_written_out(tables), Scenario))
 
 
 def read_tables(source: Source) -> tuple[dict[str, Any], Path]:
@@ -44,8 +46,7 @@ def read_tables(source: Source) -> tuple[dict[str, Any], Path]:
         stored, folder = source if isinstance(source, Scenario) else dict(source), Path.cwd()
     else:
         path = _find(source)
-        stored = read_result(path).scenario if path.suffix.lower() == ".json" else read_toml(path)
-        folder = path.parent
+        stored, folder = _read(path), path.parent
     return _with_application(plain(stored), folder), folder
 
 
@@ -73,6 +74,12 @@ def _find(source: str | os.PathLike[str]) -> Path:
     return shipped[path.name]
 
 
+def _read(path: Path) -> dict[str, Any]:
+    if is_func_config(path):
+        return read_func_config(path)
+    return plain(read_result(path).scenario if path.suffix.lower() == ".json" else read_toml(path))
+
+
 def _with_application(tables: dict[str, Any], folder: Path, above: tuple[Path, ...] = ()) -> dict[str, Any]:
     """Lay the scenario over the file that its `application` names."""
     _anchor_paths(tables, [folder])
@@ -83,7 +90,7 @@ def _with_application(tables: dict[str, Any], folder: Path, above: tuple[Path, .
         path = _find(folder / name if Path(name).suffix else name)
         if path.resolve() in above or len(above) == MAX_LAYERS:
             raise InputError(f"the files name each other in a circle, or over {MAX_LAYERS} deep")
-        application = _with_application(plain(read_toml(path)), path.parent, (*above, path.resolve()))
+        application = _with_application(_read(path), path.parent, (*above, path.resolve()))
     # A load or a policy is replaced whole: the keys of one make no sense in another.
     if isinstance(load := application.get("load"), dict) and isinstance(own := tables.get("load"), dict):
         if "arrivals" in own:
@@ -118,12 +125,25 @@ def _anchor_paths(tables: dict[str, Any], folders: list[Path]) -> None:
             else []
         )
 
+    def place_of(file: str) -> str:
+        places = [os.path.normpath(folder / file) for folder in folders]
+        return next(filter(os.path.exists, places), places[0])
+
+    def anchored(handler: Any) -> Any:
+        if isinstance(handler, list) and handler and isinstance(handler[0], str):
+            return [anchored(handler[0]), *handler[1:]]
+        if not isinstance(handler, str):
+            return handler
+        home, language = split_handler(handler)[0], language_of(handler)
+        is_module = language == "Python" and not home.endswith(".py")
+        is_on_path = language == "program" and "/" not in home and not os.path.isfile(place_of(home))  # noqa: PTH113
+        return handler if is_module or is_on_path else place_of(home) + handler[len(home) :]
+
     def anchor(table: Any, key: str, is_code: bool) -> None:
         if isinstance(table, dict) and isinstance(written := table.get(key), str):
             file, colon, name = written.rpartition(":") if is_code else (written, "", "")
             if not is_code or file.endswith(".py"):
-                places = [os.path.normpath(folder / file) for folder in folders]
-                table[key] = next(filter(os.path.exists, places), places[0]) + colon + name
+                table[key] = place_of(file) + colon + name
 
     anchor(tables, "tape", is_code=False)
     for table in (tables.get("load"), tables.get("platform")):
@@ -132,7 +152,11 @@ def _anchor_paths(tables: dict[str, Any], folders: list[Path]) -> None:
         anchor(logbook, "dir", is_code=False)
         anchor(logbook, "database", is_code=names_code(str(logbook.get("database"))))
     for function in tables_in(tables.get("functions")):
-        anchor(function, "handler", is_code=True)
+        if "handler" in function:
+            function["handler"] = anchored(function["handler"])
+        allowance = function.get("sandbox")
+        if isinstance(allowance, dict) and isinstance(files := allowance.get("files"), list):
+            allowance["files"] = [place_of(file) if isinstance(file, str) else file for file in files]
     swaps = tables["swaps"] if isinstance(tables.get("swaps"), list) else []
     for policies in [owner.get("policies") for owner in (tables, *tables_in(tables.get("groups")))] + swaps:
         for kind, policy in policies.items() if isinstance(policies, dict) else ():

@@ -34,6 +34,7 @@ class Runtime(Table, kw_only=True):
     spin: Duration = "50us"
     io_threads: Cores = 1
     pin: bool = False
+    isolation: Literal["process", "sandbox"] = "process"  # of each service's workers, on the live engine
     timeout: Duration = "30s"  # on the live engine, for the functions that have none of their own
     grace: Duration = "100ms"  # for a thread to give up a call that timed out; 0 never replaces it
     max_queue: Annotated[int, Meta(ge=1, le=10**9)] = 1024  # when serving: a longer queue sheds clients

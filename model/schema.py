@@ -28,6 +28,7 @@ def _read_by(reader: Callable[[Any], object]) -> Meta:
 # Numbers are let in so that the reader can say that the unit is missing.
 Duration = Annotated[str | float, _read_by(units.nanoseconds)]
 Size = Annotated[str | float, _read_by(units.size_bytes)]
+Memory = Annotated[str | float, _read_by(units.memory_bytes)]
 Rate = Annotated[str | int | float, _read_by(units.rate)]
 Times = Annotated[str | float, _read_by(distributions.times)]
 Sizes = Annotated[str | float, _read_by(distributions.sizes)]

@@ -77,6 +77,13 @@ def size_bytes(written: str | float) -> int:
     return round(amount)
 
 
+def memory_bytes(written: str | float) -> int:
+    amount = _scaled(written, _BYTES_PER_UNIT, "MB")
+    if not 64 * 2**20 <= amount <= 2**50:
+        raise InputError(f"{written!r} should be from 64MB to a million GB")
+    return round(amount)
+
+
 def plain_number(written: str | float) -> float:
     amount, unit = split_unit(written)
     if unit:

@@ -8,6 +8,7 @@ from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError
 from tailtwin.model.logbook import Logbook
 from tailtwin.real.host import check_processes, cpus_by_node
+from tailtwin.real.programs import check_languages
 
 NO_LIMIT = 2**31 - 1
 
@@ -34,6 +35,7 @@ class Blueprint:
     log: LogAccess | None = None
     scratch: str | None = None  # for the log of a measured run that names no folder
     marks: str | None = None  # the path of their memory, if the run is recorded
+    private_files: list[str] = field(default_factory=list)  # that no sandbox may see
     epoch_ns: int = field(default_factory=time.monotonic_ns)
     cpus: list[list[int]] = field(init=False)  # by node
 
@@ -45,6 +47,7 @@ class Blueprint:
                     "is for the simulator alone; choose another runtime.preset"
                 )
         check_processes(self.deployment)
+        check_languages(self.deployment)
         self.cpus = cpus_by_node(self.deployment)
 
     @property

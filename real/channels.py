@@ -33,7 +33,7 @@ def new_channel(medium: str) -> tuple[End, End]:
             on_failure.callback(os.close, fd)
             return fd
 
-        one, other = {"ring": _rings, "pipe": _pipes, "tcp": _connection}[medium](keep)
+        one, other = {"ring": _rings, "pipe": _pipes, "stream": _streams, "tcp": _connection}[medium](keep)
         on_failure.pop_all()
     return End(medium, one), End(medium, other, 1)
 
@@ -61,13 +61,15 @@ def _rings(keep: Keep) -> list[tuple[int, ...]]:
     return [(one, other, memory), tuple(keep(os.dup(fd)) for fd in (other, one, memory))]
 
 
-def _pipes(keep: Keep) -> list[tuple[int, ...]]:
+def _streams(keep: Keep) -> list[tuple[int, ...]]:
     inward, outward = [list(map(keep, os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK))) for _ in range(2)]
+    return [(inward[0], outward[1]), (outward[0], inward[1])]
+
+
+def _pipes(keep: Keep) -> list[tuple[int, ...]]:
+    one, other = _streams(keep)
     overflows = [keep(os.memfd_create("tailtwin")) for _ in range(2)]
-    return [
-        (inward[0], outward[1], *overflows),
-        (outward[0], inward[1], *[keep(os.dup(fd)) for fd in reversed(overflows)]),
-    ]
+    return [(*one, *overflows), (*other, *[keep(os.dup(fd)) for fd in reversed(overflows)])]
 
 
 def _connection(keep: Keep) -> list[tuple[int, ...]]:

@@ -3,35 +3,60 @@
 It is spawned, not forked: its parent has threads. What a script or a notebook defines is sent by value.
 """
 
+import io
 import os
 import pickle
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import Any
+from typing import Any, Protocol
 
 from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.pickling import pickled
 
+MAX_WARY_BYTES = 2**20
+
+
+class Confinement(Protocol):
+    command: list[str]  # that goes before Python's
+    environment: dict[str, str]
+
 
 class Child:
-    def __init__(self, main: Callable[..., None], *arguments: Any, fds: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        main: Callable[..., None],
+        *arguments: Any,
+        fds: Sequence[int] = (),
+        sandbox: Confinement | None = None,
+    ) -> None:
         """Runs `main(parent, *arguments)`, which must first reply whether it has started."""
+        self._is_trusted = sandbox is None
         job = pickled((main, arguments))
         self.connection, theirs = Pipe()
         self._lock = threading.Lock()
         with theirs:
             # In a group of its own, Ctrl-C reaches only the process that will end it in good order.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                [
+                    *(sandbox.command if sandbox else ()),
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    __name__,
+                    str(theirs.fileno()),
+                ],
+                env=sandbox.environment if sandbox else None,
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno(), *fds],
                 process_group=0,
             )
-        self.connection.send(sys.path)
-        self.connection.send_bytes(job)
+        with suppress(OSError):  # If it has died, its reply says so.
+            self.connection.send(sys.path)
+            self.connection.send_bytes(job)
 
     def ask(self, method: str, *arguments: Any) -> Any:
         with self._lock:
@@ -46,7 +71,7 @@ class Child:
 
     def reply(self) -> Any:
         try:
-            error, value = self.connection.recv()
+            error, value = self.connection.recv() if self._is_trusted else self._wary_reply()
         except (EOFError, OSError):
             raise self._died() from None
         if error is not None:
@@ -57,6 +82,16 @@ class Child:
         self.process.kill()
         self.process.wait()
         self.connection.close()
+
+    def _wary_reply(self) -> tuple[Any, Any]:
+        try:
+            error, value = _WaryUnpickler(io.BytesIO(self.connection.recv_bytes(MAX_WARY_BYTES))).load()
+        except Exception:
+            with suppress(subprocess.TimeoutExpired):  # If it is ending by itself, its status says more.
+                self.process.wait(1)
+            self.process.kill()
+            raise EOFError from None
+        return error, value
 
     def _died(self) -> EngineError:
         return EngineError(f"a process of the engine has ended, with status {self.process.wait()}")
@@ -80,6 +115,13 @@ class Parent:
             self.connection.send((error, value))
         except OSError:
             os._exit(0)
+
+
+class _WaryUnpickler(pickle.Unpickler):
+    """Unpickling can run anything, so from a sandbox only plain values and these errors are taken."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        return {error.__name__: error for error in (InputError, EngineError)}[name]
 
 
 def _main() -> None:

@@ -61,7 +61,8 @@ class Front:
         log = [self.log.start(self.node_lost.set)] if self.log else []
         await asyncio.gather(*[node.start() for node in self.nodes], *log)
         if server is not None:
-            self._listener = Listener(server, self.gateway, blueprint.deployment)
+            pages = {b"/healthz": self._health, b"/metrics": self._metrics}
+            self._listener = Listener(server, self.gateway, blueprint.deployment, pages)
 
     async def drain(self) -> None:
         """Take nothing new, and return when all that was taken has ended. Every call has a deadline."""
@@ -129,6 +130,14 @@ class Front:
     async def _ask_keepers(self, method: str, *arguments: Any) -> list[Any]:
         own = await invoke(self._keeper, method, arguments)
         return [own, *await self.ask_nodes("ask_keeper", method, *arguments)]
+
+    async def _health(self) -> tuple[int, bytes]:
+        return 200, b"ok\n"
+
+    async def _metrics(self) -> tuple[int, bytes]:
+        from tailtwin.real.metrics import metrics_page  # Other runs start sooner without its library.
+
+        return 200, metrics_page(await self.status())
 
     def _embed_node(self) -> None:
         node = Node(self.hub, self.blueprint, 0)

@@ -7,7 +7,11 @@ from tailtwin.real.links cimport Link
 cdef class HttpClient(Peer):
     cdef Link calls[1]  # its requests, as messages
     cdef Link answers[1]
+    cdef object site
     cdef dict routes
+    cdef dict manners
+    cdef list pages  # that the site has given
+    cdef bint has_pages
     cdef object parser
     cdef dict responses  # that wait for earlier ones, by number
     cdef int64_t requests
@@ -33,7 +37,8 @@ cdef class HttpClient(Peer):
     cdef bint write(self) except -1 nogil
 
     cdef int _parse(self, bytes received) except -1
-    cdef int _submit(self, int function) except -1
+    cdef int _route(self, bytes method, object url) except -1
+    cdef int _submit(self, int function, bytearray payload) except -1
     cdef int _take_answers(self) except -1
     cdef int _refuse(self, int status, bytes headers=*) except -1
     cdef int _respond(self, int64_t number, int status, bytes body, bytes headers) except -1

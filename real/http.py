@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import unquote_to_bytes
+from urllib.parse import parse_qsl, unquote_to_bytes
 
 import cython
 import httptools
+import msgspec
 from cython.cimports.tailtwin.policies.records import COMPLETED, NONE
 from cython.cimports.tailtwin.real.buffer import append, front, length
 from cython.cimports.tailtwin.real.hub import Peer
@@ -31,22 +32,18 @@ _STATUS_OF_OUTCOME = (200, 500, 504, 503)
 _CAUSES = {
     400: b"the request is not valid HTTP/1.1\n",
     404: b"there is no such function; the path is /function/<name>\n",
-    405: b"a function is called with POST\n",
+    405: b"that method is not allowed here\n",
     413: b"the body is over the limit of 16 MB\n",
     431: b"the headers are over the limit of 64 KB\n",
     500: b"the function failed\n",
-    503: b"the server is overloaded\n",
+    503: b"the server is overloaded, or no engine has the function\n",
     504: b"the function timed out\n",
 }
 _HEADS = {
-    status: b"HTTP/1.1 %d %s\r\nContent-Type: %s\r\n"
-    % (
-        status,
-        HTTPStatus(status).phrase.encode(),
-        b"text/plain" if status in _CAUSES else b"application/octet-stream",
-    )
-    for status in (200, *_CAUSES)
+    status: b"HTTP/1.1 %d %s\r\n" % (status, HTTPStatus(status).phrase.encode()) for status in (200, *_CAUSES)
 }
+_BYTES = b"Content-Type: application/octet-stream\r\n"
+_TEXT = b"Content-Type: text/plain; charset=utf-8\r\n"
 
 
 class _Refusal(Exception):
@@ -57,11 +54,13 @@ class HttpClient(Peer):
     responses: dict[int, bytes]
     body: bytearray
     url: bytes
+    pages: list[tuple[int, int, bytes]]
     parser: Any
 
-    def __init__(self, routes: dict[bytes, int], now_ns: int) -> None:
-        """`routes` gives the index of the function at each path."""
-        self.routes, self.responses, self.body = routes, {}, bytearray()
+    def __init__(self, site: Any, now_ns: int) -> None:
+        """`site` is a `listening.Listener`."""
+        self.site, self.routes, self.manners = site, site.routes, site.manners
+        self.responses, self.body, self.pages, self.has_pages = {}, bytearray(), [], False
         self.inbound, self.outbound = self.calls, self.answers.input
         self.parser = httptools.HttpRequestParser(self)
         self.requests = self.responded = self.head_bytes = 0
@@ -81,6 +80,12 @@ class HttpClient(Peer):
     def take_no_more(self) -> None:
         """Under the lock: close once the requests that have begun are answered."""
         self.is_draining = True
+        self.attend()
+
+    def give_page(self, number: int, status: int, text: bytes) -> None:
+        """Under the lock: the answer to a request that was passed to the site."""
+        self.pages.append((number, status, text))
+        self.has_pages = True
         self.attend()
 
     def is_overdue(self, now_ns: int, stall_ns: int, idle_ns: int) -> bool:
@@ -132,15 +137,11 @@ class HttpClient(Peer):
             return
         self.is_reading, self.head_bytes = False, 0
         self.is_last = self.is_draining or not self.parser.should_keep_alive()
-        function = self.routes.get(self.url)
-        if function is None:
-            function = self.routes.get(unquote_to_bytes(httptools.parse_url(self.url).path or b""))
-        if function is None:
-            self._refuse(404)
-        elif self.parser.get_method() != b"POST":
-            self._refuse(405, b"Allow: POST\r\n")
+        function, method = self.routes.get(self.url), self.parser.get_method()
+        if function is not None and method == b"POST" and function not in self.manners:
+            self._submit(function, self.body)
         else:
-            self._submit(function)
+            self._route(method, httptools.parse_url(self.url))
         self._drop_body()
 
     def read(self) -> int:
@@ -154,7 +155,7 @@ class HttpClient(Peer):
 
     def write(self) -> bool:
         self.is_last |= self.is_draining and not self.is_reading
-        if length(self.answers.input):
+        if length(self.answers.input) or self.has_pages:
             with cython.gil:
                 self._take_answers()
         unsent_bytes = length(self.link.output)
@@ -183,7 +184,7 @@ class HttpClient(Peer):
         except httptools.HttpParserUpgrade as upgrade:
             # We stay with HTTP/1.1. The parser has skipped the body, so it is given a head with no upgrade.
             head = b"%s %s HTTP/1.1\r\n%s\r\n" % (self.parser.get_method(), self.url, self.framing)
-            if head.startswith(b"POST "):
+            if head.startswith((b"POST ", b"GET ")):
                 self.parser = httptools.HttpRequestParser(self)
                 return self._parse(head + received[upgrade.args[0] :])
             status = 405
@@ -198,11 +199,30 @@ class HttpClient(Peer):
                 self._refuse(status)
         return 0
 
-    def _submit(self, function: int) -> int:
+    def _route(self, method: bytes, url: Any) -> int:
+        path = unquote_to_bytes(url.path or b"")
+        if path in self.site.pages:
+            if method != b"GET":
+                return self._refuse(405, b"Allow: GET\r\n")
+            self.site.ask_page(path, self, self.requests)
+            self.requests += 1
+            return 0
+        if path not in self.routes:
+            return self._refuse(404)
+        function = self.routes[path]
+        allows_get, query_as_input = self.manners.get(function, (False, False))
+        if not (method == b"POST" or (method == b"GET" and allows_get)):
+            return self._refuse(405, b"Allow: GET, POST\r\n" if allows_get else b"Allow: POST\r\n")
+        if not query_as_input:
+            return self._submit(function, self.body)
+        fields = parse_qsl((url.query or b"").decode(errors="replace"), keep_blank_values=True)
+        return self._submit(function, bytearray(msgspec.json.encode(dict(fields))))
+
+    def _submit(self, function: int, payload: bytearray) -> int:
         call = cython.declare(Message)
         make_answer(cython.address(call), self.requests, 0, MEASURED)
         call.header.kind, call.header.function, call.header.request = CALL_MESSAGE, function, NONE
-        call.header.size_bytes, call.payload = len(self.body), self.body
+        call.header.size_bytes, call.payload = len(payload), payload
         self.requests += 1
         return put_message(self.calls, self.calls.input, cython.address(call))
 
@@ -212,14 +232,18 @@ class HttpClient(Peer):
             status = _STATUS_OF_OUTCOME[answer.header.outcome]
             completed = answer.header.outcome == COMPLETED
             body = answer.payload[: answer.header.size_bytes] if completed else _CAUSES[status]
-            self._respond(answer.header.tag, status, body, b"")
+            self._respond(answer.header.tag, status, body, _BYTES if completed else _TEXT)
+        self.has_pages = False
+        while self.pages:
+            number, status, body = self.pages.pop()
+            self._respond(number, status, body, _TEXT)
         return 0
 
     def _refuse(self, status: int, headers: bytes = b"") -> int:
         self.requests += 1
         if self.parser.get_method() == b"HEAD":
-            return self._respond(self.requests - 1, status, b"", headers)
-        return self._respond(self.requests - 1, status, _CAUSES[status], headers)
+            return self._respond(self.requests - 1, status, b"", _TEXT + headers)
+        return self._respond(self.requests - 1, status, _CAUSES[status], _TEXT + headers)
 
     def _respond(self, number: int, status: int, body: bytes, headers: bytes) -> int:
         if self.is_last and number == self.requests - 1:

@@ -1,7 +1,7 @@
 """Messages over sockets, pipes and shared-memory rings.
 
-A socket or a ring is a stream of headers, each followed by its payload. A pipe carries Nightcore's messages
-of 1 KB, and a payload that does not fit goes through shared memory. Nothing here ever blocks.
+Most are a stream of headers, each followed by its payload. A pipe that has an overflow carries Nightcore's
+messages of 1 KB, and a payload that does not fit goes through that shared memory. Nothing here ever blocks.
 """
 
 from cpython.exc cimport PyErr_SetFromErrno
@@ -37,10 +37,10 @@ MOST_PAYLOAD_BYTES = MAX_PAYLOAD_BYTES
 cdef int open_link(Link* link, object end) except -1:
     """Take over the descriptors of a `channels.End`."""
     cdef Ring* rings
-    link.medium = {"signal": SIGNAL, "tcp": SOCKET, "pipe": PIPE, "ring": RING}[end.medium]
+    link.medium = {"signal": SIGNAL, "tcp": SOCKET, "pipe": PIPE, "stream": PIPE, "ring": RING}[end.medium]
     link.read_fd = link.write_fd = end.fds[0]
     if link.medium == PIPE:
-        link.write_fd, link.overflow_in_fd, link.overflow_out_fd = end.fds[1:]
+        link.write_fd, link.overflow_in_fd, link.overflow_out_fd = (*end.fds, -1, -1)[1:4]
     elif link.medium == RING:
         link.write_fd = end.fds[1]
         rings = <Ring*>mmap(NULL, 2 * sizeof(Ring), PROT_READ | PROT_WRITE, MAP_SHARED, end.fds[2], 0)
@@ -57,7 +57,7 @@ cdef void close_link(Link* link) noexcept nogil:
         close(link.read_fd)
     if link.write_fd != link.read_fd and link.medium != NO_MEDIUM:
         close(link.write_fd)
-    if link.medium == PIPE:
+    if _has_overflow(link):
         close(link.overflow_in_fd)
         close(link.overflow_out_fd)
     elif link.medium == RING:
@@ -96,12 +96,12 @@ cdef bint next_message(Link* link, Message* message) except -1 nogil:
     if message.header.size_bytes > MAX_PAYLOAD_BYTES or not is_known:
         link.broken = True
         return False
-    whole = PIPE_MESSAGE_BYTES if link.medium == PIPE else sizeof(Header) + message.header.size_bytes
+    whole = PIPE_MESSAGE_BYTES if _has_overflow(link) else sizeof(Header) + message.header.size_bytes
     if held < whole:
         return False
     message.payload = front(link.input) + sizeof(Header)
     link.input.start += whole
-    if link.medium == PIPE and message.header.size_bytes > INLINE_BYTES:
+    if _has_overflow(link) and message.header.size_bytes > INLINE_BYTES:
         _read_overflow(link, message)
     return not link.broken
 
@@ -110,12 +110,12 @@ cdef int put_message(Link* link, Buffer* queue, Message* message) except -1 nogi
     """Add a message to `output`, or to a queue that will be moved there."""
     cdef size_t size_bytes = message.header.size_bytes
     append(queue, message.header, sizeof(Header))
-    if link.medium == PIPE and size_bytes > INLINE_BYTES:
+    if _has_overflow(link) and size_bytes > INLINE_BYTES:
         _write_overflow(link, message)
         size_bytes = 0
     if size_bytes:
         append(queue, message.payload, size_bytes)
-    return append(queue, NULL, INLINE_BYTES - size_bytes) if link.medium == PIPE else 0
+    return append(queue, NULL, INLINE_BYTES - size_bytes) if _has_overflow(link) else 0
 
 
 cdef int flush(Link* link) except -1 nogil:
@@ -173,6 +173,10 @@ cdef void _flush_to_ring(Link* link) noexcept nogil:
     exchange(ring.written, link.written)
     if load(ring.reader_sleeps) and exchange(ring.reader_sleeps, 0):
         eventfd_write(link.write_fd, 1)
+
+
+cdef inline bint _has_overflow(Link* link) noexcept nogil:
+    return link.medium == PIPE and link.overflow_in_fd >= 0
 
 
 cdef inline int64_t _whole_pages(size_t size_bytes) noexcept nogil:

@@ -4,6 +4,7 @@ import asyncio
 import resource
 import socket
 import time
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from tailtwin.model.deployment import Deployment
@@ -15,6 +16,8 @@ from tailtwin.real.http import HttpClient
 IDLE_NS = 75 * SECOND
 ACCEPT_PAUSE_S = 0.05
 
+Pages = Mapping[bytes, Callable[[], Awaitable[tuple[int, bytes]]]]  # each gives its status and its text
+
 
 def listen(host: str, port: int) -> socket.socket:
     try:
@@ -24,24 +27,41 @@ def listen(host: str, port: int) -> socket.socket:
         raise InputError(f"cannot listen on port {port} of {host}: {error}") from None
 
 
-def routes_of(deployment: Deployment) -> dict[bytes, int]:
-    return {f"/function/{name}".encode(): index for index, name in enumerate(deployment.service_of)}
-
-
 class Listener:
-    def __init__(self, server: socket.socket, gateway: Any, deployment: Deployment) -> None:
+    def __init__(self, server: socket.socket, gateway: Any, deployment: Deployment, pages: Pages) -> None:
         host, port = server.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self.clients: set[HttpClient] = set()
-        self._server, self._gateway, self._hub = server, gateway, gateway.hub
-        self._routes = routes_of(deployment)
-        self._stall_ns = nanoseconds(deployment.runtime.client_timeout)
+        self.pages = pages
+        self.routes: dict[bytes, int] = {}  # the function at each path
+        self.manners: dict[
+            int, tuple[bool, bool]
+        ] = {}  # `http_get` and `query_as_input`, where either is set
+        self._server, self._hub = server, gateway.hub
+        self.route_to(gateway, deployment)
         self._loop = asyncio.get_running_loop()
         server.setblocking(False)
         self._accepting, self._sweeping = (
             asyncio.create_task(self._accept()),
             asyncio.create_task(self._sweep()),
         )
+
+    def route_to(self, gateway: Any, deployment: Deployment) -> None:
+        self._gateway, self._stall_ns = gateway, nanoseconds(deployment.runtime.client_timeout)
+        for index, (name, function) in enumerate(deployment.scenario.functions.items()):
+            if function.http_get or function.query_as_input or index in self.manners:
+                self.manners[index] = function.http_get, function.query_as_input
+            self.routes[f"/function/{name}".encode()] = index
+
+    def ask_page(self, path: bytes, client: HttpClient, number: int) -> None:
+        """From an I/O thread."""
+
+        async def answer() -> None:
+            status, text = await self.pages[path]()
+            with self._hub:
+                client.give_page(number, status, text)
+
+        asyncio.run_coroutine_threadsafe(answer(), self._loop)
 
     def drain(self) -> None:
         """Take no more connections, and close each that there is once its requests are answered."""
@@ -62,7 +82,7 @@ class Listener:
             except OSError:
                 await asyncio.sleep(ACCEPT_PAUSE_S)
                 continue
-            client = HttpClient(self._routes, self._now_ns())
+            client = HttpClient(self, self._now_ns())
             client.on_closed = self._forget
             self.clients.add(client)
             with self._hub:

@@ -73,7 +73,7 @@ class Node:
             }
         for peer, process in supervisor.processes.items():
             if not peer.closed:
-                pools[process.service].pids.append(process.pid)
+                pools[process.service].pids.append(process.forked.pid)
         return NodeReading(counts, calls, pools, dict(supervisor.errors), supervisor.lost_workers)
 
 

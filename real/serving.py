@@ -80,6 +80,7 @@ def serve(
     with ExitStack() as stack:
         if control is None:
             control = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tailtwin-")), "control")
+        blueprint.private_files.append(os.fspath(Path(control).absolute()))
         with listen(host, port) as server, stack.enter_context(control_socket(control)) as commands:
             fds = server.fileno(), commands.fileno()
             child = Child(_serve_for_parent, blueprint, *fds, fds=fds)
@@ -102,6 +103,7 @@ def serve_until_signalled(
 ) -> None:
     """This process becomes the engine, and should exit afterwards."""
     blueprint = _blueprint(scenario, set, transcribe=False)
+    blueprint.private_files += [] if control is None else [os.fspath(Path(control).absolute())]
     with listen(host, port) as server, ExitStack() as stack:
         commands = None if control is None else stack.enter_context(control_socket(control))
         with inside(name_of(scenario)):

@@ -2,27 +2,26 @@
 
 import asyncio
 import os
-import socket
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tailtwin.model.errors import EngineError, InputError
+from tailtwin.model.languages import language_of
 from tailtwin.real.blueprint import Blueprint
-from tailtwin.real.channels import End, new_channel
-from tailtwin.real.children import Child
+from tailtwin.real.channels import new_channel
 from tailtwin.real.engine import Engine
 from tailtwin.real.hub import Hub, Peer
-from tailtwin.real.launcher import run_launcher
+from tailtwin.real.launching import Forked, RemoteLauncher
 from tailtwin.real.processes import cpu_time_ns
+
+START_S = 60  # for a worker to say that it is ready
 
 
 class Process(NamedTuple):
     service: str
-    pid: int
-    pidfd: int
+    launcher: RemoteLauncher
+    forked: Forked
 
 
 class Supervisor:
@@ -37,28 +36,36 @@ class Supervisor:
         self._group = blueprint.deployment.group_of(node)
         self._services = list(self._group.pools)
         self._loop = asyncio.get_running_loop()
-        self._talk = ThreadPoolExecutor(1)  # to the launcher, which answers one request at a time
-        self._launcher: Child | None = None
+        if self._group.runtime.isolation == "sandbox":
+            self._launchers = [RemoteLauncher(blueprint, node, service) for service in self._services]
+        else:
+            self._launchers = [RemoteLauncher(blueprint, node)] * len(self._services)
+        self._programs = {
+            blueprint.deployment.service_of[name]
+            for name, function in blueprint.deployment.scenario.functions.items()
+            if language_of(function.handler) in ("Node.js", "program")
+        }
         self._starting: dict[Peer, asyncio.Future[bool]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._ended_cpu_ns = 0
         self._has_stopped = False
 
     async def start(self) -> None:
-        await self._in_turn(self._running_launcher)
-        first = [await self._launch(pool, thread) for thread, pool in enumerate(self.engine.first_threads())]
-        if not all(await asyncio.gather(*first)):
-            raise EngineError("a worker died as it started")
+        await asyncio.gather(*[launcher.start() for launcher in set(self._launchers)])
+        pools = self.engine.first_threads()
+        first = [await self._launch(pool, thread) for thread, pool in enumerate(pools)]
+        for pool, is_ready in zip(pools, first, strict=True):
+            if not await is_ready:
+                raise EngineError(f"a worker of {self._services[pool]} ended or stalled as it started")
 
     async def stop(self) -> None:
         """When it returns, every worker is gone."""
         self._has_stopped = True
-        await self._in_turn(self._end_all)
+        await asyncio.gather(*[launcher.stop() for launcher in set(self._launchers)])
 
     def cpu_ns(self) -> int:
-        pids = [process.pid for process in self.processes.values()]
-        pids += [self._launcher.process.pid] if self._launcher else []
-        return self._ended_cpu_ns + sum(map(cpu_time_ns, pids))
+        workers_ns = sum(cpu_time_ns(process.forked.pid) for process in self.processes.values())
+        return self._ended_cpu_ns + workers_ns + sum(launcher.cpu_ns() for launcher in set(self._launchers))
 
     def on_launch(self, pool: int, thread: int) -> None:
         self._soon(self._launch_or_fail, pool, thread)
@@ -75,23 +82,25 @@ class Supervisor:
 
     async def _launch(self, pool: int, thread: int) -> asyncio.Future[bool]:
         """Returns a future of whether the worker became ready."""
+        service, launcher = self._services[pool], self._launchers[pool]
         try:
-            ours, theirs = new_channel(self._group.runtime.channel)
+            ours, theirs = new_channel("stream" if service in self._programs else self._group.runtime.channel)
             try:
-                pid = await self._in_turn(self._fork, pool, theirs)
-                pidfd = os.pidfd_open(pid)
+                forked = await launcher.fork(pool, theirs)
             except BaseException:
                 ours.close()
                 raise
             finally:
                 theirs.close()
         except OSError as error:
-            raise EngineError(f"a worker of {self._services[pool]} cannot be started: {error}") from None
+            raise EngineError(f"a worker of {service} cannot be started: {error}") from None
         peer = Peer()
         peer.on_closed = self.on_closed
-        self.processes[peer] = Process(self._services[pool], pid, pidfd)
+        self.processes[peer] = Process(service, launcher, forked)
         ready = self._starting[peer] = self._loop.create_future()
-        self._loop.add_reader(pidfd, self._on_death, peer)
+        self._loop.add_reader(forked.pidfd, self._on_death, peer)
+        patience = self._loop.call_later(START_S, self._on_death, peer)
+        ready.add_done_callback(lambda _: patience.cancel())
         with self._hub:
             self.engine.add_worker(thread, peer)
             peer.open(self.engine, ours)
@@ -106,52 +115,26 @@ class Supervisor:
                 self.engine.fail_launch(thread)
 
     def _on_death(self, peer: Peer) -> None:
-        self._loop.remove_reader(self.processes[peer].pidfd)
+        self._loop.remove_reader(self.processes[peer].forked.pidfd)
         with self._hub:
             peer.close()
 
     async def _bury(self, peer: Peer) -> None:
         self._settle(peer, False)
         process = self.processes[peer]
-        self._loop.remove_reader(process.pidfd)
-        code, cpu_ns = await self._in_turn(self._end, process.pid)
-        os.close(self.processes.pop(peer).pidfd)
+        self._loop.remove_reader(process.forked.pidfd)
+        code, cpu_ns = await process.launcher.end(process.forked)
+        os.close(self.processes.pop(peer).forked.pidfd)
         self._ended_cpu_ns += cpu_ns
         if peer.number >= 0:  # The dispatcher did not order it.
             self.lost_workers += 1
-            self._log(f"a worker of {process.service} (pid {process.pid}) was lost, with status {code}")
+            self._log(
+                f"a worker of {process.service} (pid {process.forked.pid}) was lost, with status {code}"
+            )
 
     def _settle(self, peer: Peer, is_ready: bool) -> None:
         if ready := self._starting.pop(peer, None):
             ready.set_result(is_ready)
-
-    def _running_launcher(self) -> Child:
-        if self._launcher is None or self._launcher.process.poll() is not None:
-            blueprint = self._blueprint
-            self._launcher = Child(run_launcher, blueprint, self._node, os.getpid(), fds=blueprint.shared_fds)
-            self._launcher.reply()
-        return self._launcher
-
-    def _fork(self, pool: int, end: End) -> int:
-        launcher = self._running_launcher()
-        launcher.send("launch", pool, end.medium)
-        with socket.socket(fileno=os.dup(launcher.connection.fileno())) as carrier:
-            socket.send_fds(carrier, [b"."], end.fds)
-        return launcher.reply()
-
-    def _end(self, pid: int) -> tuple[int, int]:
-        with suppress(EngineError):  # A launcher that has died took its workers with it.
-            return self._launcher.ask("end", pid) if self._launcher else (0, 0)
-        return -9, 0
-
-    def _end_all(self) -> None:
-        if self._launcher is not None:
-            with suppress(EngineError):
-                self._launcher.ask("end_all")
-            self._launcher.end()
-
-    def _in_turn(self, job: Callable[..., Any], *arguments: Any) -> asyncio.Future[Any]:
-        return self._loop.run_in_executor(self._talk, job, *arguments)
 
     def _soon(self, job: Callable[..., Any], *arguments: Any) -> None:
         def begin() -> None:

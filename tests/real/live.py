@@ -18,10 +18,10 @@ def application(*names, runtime=None, **functions):
     }
 
 
-def post(server, function, body=b"", **options):
+def post(server, function, body=b"", method="POST", **options):
     connection = http.client.HTTPConnection(server.host, server.port, timeout=60)
     try:
-        connection.request("POST", f"/function/{function}", body, **options)
+        connection.request(method, f"/function/{function}", body, **options)
         response = connection.getresponse()
         return response.status, response.read()
     finally:

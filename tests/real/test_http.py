@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from live import PRESETS, application, connect, eventually, post, request, responses
+from prometheus_client.parser import text_string_to_metric_families
 
 import tailtwin
 
@@ -130,3 +131,28 @@ def test_a_client_that_stalls_holds_up_no_other_and_is_dropped():
         assert server.call("nap", b"0.5") == b"0.5"
         eventually(lambda: not server.status().connections)
         assert in_head.recv(1) == in_body.recv(1) == b""
+
+
+def test_health_and_metrics_are_served_in_order_with_calls():
+    with tailtwin.serve(application("echo", "broken")) as server, connect(server) as connection:
+        server.call("echo")
+        post(server, "broken")
+        connection.sendall(
+            b"GET /healthz HTTP/1.1\r\n\r\n" + request("absent") + b"GET /metrics HTTP/1.1\r\n\r\n"
+        )
+        health, absent, (status, page) = responses(connection, 3)
+    assert (health, absent[0], status) == ((200, b"ok\n"), 404, 200)
+    samples = {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(page.decode())
+        for sample in family.samples
+    }
+    assert (
+        samples["tailtwin_requests_total", "completed"] == samples["tailtwin_requests_total", "failed"] == 1
+    )
+    assert samples["tailtwin_calls_total", "broken", "failed"] == 1
+    assert (
+        0
+        < samples["tailtwin_call_seconds", "echo", "0.99"]
+        <= samples["tailtwin_request_seconds", "0.99"] * 1.02
+    )

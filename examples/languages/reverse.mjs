@@ -1,0 +1,3 @@
+export function reverse(ctx, payload) {
+  return [...payload.toString()].reverse().join("");
+}

@@ -1,0 +1,3 @@
+module tailtwin
+
+go 1.21

@@ -1,0 +1,28 @@
+function split(buffer) {
+  const space = buffer.indexOf(" ");
+  return space < 0 ? [`${buffer}`, Buffer.alloc(0)] : [`${buffer.subarray(0, space)}`, buffer.subarray(space + 1)];
+}
+
+export async function obey(ctx, payload) {
+  const [verb, rest] = split(payload);
+  const call = () => ctx.call(...split(rest));
+  switch (verb) {
+    case "echo":
+      return rest;
+    case "call":
+      return Buffer.concat([Buffer.from("node "), await call()]);
+    case "try":
+      return call().catch(() => "caught");
+    case "both":
+      return Buffer.concat(await Promise.all([call(), call()]));
+    case "zeros":
+      return Buffer.alloc(Number(`${rest}`));
+    case "pid":
+      return `${process.pid}`;
+    case "exit":
+      return process.exit(3);
+    case "spin":
+      for (;;);
+  }
+  throw new Error("no such order");
+}
