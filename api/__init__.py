@@ -13,6 +13,7 @@ _HOMES = {
     "tailtwin.explore.explaining": ["Explanation", "explain"],
     "tailtwin.explore.reporting": ["figures", "report", "save_figures"],
     "tailtwin.explore.sizing": ["Sizing", "size"],
+    "tailtwin.explore.training": ["Training", "train"],
     "tailtwin.explore.tuning": ["Tuning", "tune"],
     "tailtwin.logbook.errors": ["Aborted", "Expired", "LogError"],
     "tailtwin.model.application": ["Function", "Option", "RequestKind", "Service", "Step", "Workers"],
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from tailtwin.explore.reporting import report as report
     from tailtwin.explore.reporting import save_figures as save_figures
     from tailtwin.explore.sizing import size as size
+    from tailtwin.explore.training import train as train
     from tailtwin.explore.tuning import tune as tune
     from tailtwin.model.reading import load_scenario as load_scenario
     from tailtwin.real.control import status as status

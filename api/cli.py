@@ -20,6 +20,7 @@ from tailtwin.terminal import (
     show,
 )
 from tailtwin.trace_commands import generate, graph, import_traces, replay
+from tailtwin.train_commands import train
 from tailtwin.validation_commands import calibrate, swap, validate
 
 
@@ -39,6 +40,7 @@ main.add_command(generate)
 main.add_command(compare)
 main.add_command(size)
 main.add_command(tune)
+main.add_command(train)
 main.add_command(explain)
 main.add_command(check)
 main.add_command(measure)

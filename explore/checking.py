@@ -21,6 +21,7 @@ from tailtwin.model.units import MS, US, format_ns, nanoseconds
 from tailtwin.model.usercode import load_named
 from tailtwin.policies import BUILT_IN, INTERFACES
 from tailtwin.policies.choosing import new_policy, written
+from tailtwin.policies.thread_models import is_threads_name
 
 GLANCE_NS = 200 * MS  # A first run is this long. Only if it looks like starvation does a long one follow.
 NAMES = ("a", "b", "c", "d")
@@ -85,7 +86,7 @@ def kind_of(policy: Any) -> str:
     found = load_named(use) if isinstance(use, str) and (":" in use or use.endswith(".py")) else use
     for kind, interface in INTERFACES.items():
         if isinstance(found, str):
-            if found in BUILT_IN[kind]:
+            if found in BUILT_IN[kind] or (kind == "threading" and is_threads_name(found)):
                 return kind
         elif issubclass(found if isinstance(found, type) else type(found), interface):
             return kind
@@ -111,10 +112,12 @@ def _systems(draw: st.DrawFn, kind: str, names: list[str]) -> Tables:
     else:
         load = {"arrivals": "recorded", "times": sorted(f"{draw(st.integers(0, 4))}ms" for _ in range(count))}
     entries = names[: draw(st.integers(1, len(names)))]
-    runtime = {
+    runtime: Tables = {
         "cores": draw(st.integers(1, 4)),
         "nodes": draw(st.integers(1, 4 if kind == "balancer" else 2)),
     }
+    if kind == "threading":  # A synchronous mid-tier that called itself could deadlock anyway.
+        runtime["mid_tier"] = [functions[names[0]].get("service", names[0])]
     return {
         "seed": draw(st.integers(1, 1000)),
         "warmup": "0s",

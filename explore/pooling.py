@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from tailtwin.model.result import Cpu, Latency, Record, Result
+from tailtwin.model.result import Cpu, Latency, Record, Result, ThreadingUse
 
 _AS_IN_THE_FIRST = (
     "source",
@@ -34,6 +34,8 @@ def _pool(values: list[Any]) -> Any:
     if not values:
         return None
     first = values[0]
+    if isinstance(first, ThreadingUse):
+        return ThreadingUse.summed(values)
     if isinstance(first, dict):
         return {key: _pool([value[key] for value in values]) for key in first}
     if isinstance(first, list):  # A run that was cut short has fewer windows.

@@ -28,6 +28,7 @@ MAX_WINDOWS = 1000
 EXECUTORS_POOL = Workers(MAX_WORKERS, MAX_WORKERS, MAX_WORKERS)
 NEEDS = {
     "placement": 'it places calls on executors, so set runtime.preset = "pyrosome"',
+    "threading": 'it governs a mid-tier, so set runtime.preset = "mutune", or runtime.mid_tier',
     "scaler": "say how far it may go, with runtime.max_nodes",
 }
 GATEWAY_KEYS = ("gateway", "gateway_threads", "gateway_cap", "server")
@@ -39,6 +40,7 @@ class NodeGroup:
     runtime: Runtime
     pools: dict[str, Workers]  # by service
     policies: dict[str, Any]  # by kind
+    mid_tier: frozenset[str]  # the services that its threading policy governs
 
 
 class Deployment:
@@ -60,11 +62,11 @@ class Deployment:
         self.taped = {} if self.tape is None else self.tape.functions_used_by(scenario.functions)
         self._check_functions()
         bounds = self._pool_bounds()
+        self.mix = self._mix()
         self.groups = [self._group(*named, bounds) for named in (scenario.groups or {"": Group()}).items()]
         self._check_groups()
         self.balancer = self._policy("balancer", Group(), self.runtime)
         self._check_swaps()
-        self.mix = self._mix()
         self.graph = CallGraph(
             scenario.functions, [(self.calls_of(kind), share) for kind, share in self.mix.items()], self.taped
         )
@@ -169,12 +171,22 @@ class Deployment:
                 EXECUTORS_POOL if runtime.has_executors else bounds[service] or _as_bounds(runtime.workers)
             )
         policies = {kind: self._policy(kind, group, runtime) for kind in ("concurrency", "ordering")}
-        for kind, applies in (("placement", runtime.has_executors), ("scaler", runtime.max_nodes)):
+        mid_tier = frozenset(self._mid_tier(runtime) & pools.keys())
+        optional = {"placement": runtime.has_executors, "threading": mid_tier, "scaler": runtime.max_nodes}
+        for kind, applies in optional.items():
             if applies:
                 policies[kind] = self._policy(kind, group, runtime)
             elif getattr(group.policies, kind) is not None:
                 raise InputError(f"groups.{name}.policies.{kind}: {NEEDS[kind]}")
-        return NodeGroup(name, runtime, pools, policies)
+        return NodeGroup(name, runtime, pools, policies, mid_tier)
+
+    def _mid_tier(self, runtime: Runtime) -> set[str]:
+        if runtime.mid_tier is True:
+            return {self.service_of[function] for kind in self.mix for function in self.calls_of(kind)}
+        for service in runtime.mid_tier or []:
+            if service not in self.service_of.values():
+                raise InputError(f"runtime.mid_tier: {unknown('service', service, self.service_of.values())}")
+        return set(runtime.mid_tier or [])
 
     def _policy(self, kind: str, group: Group, runtime: Runtime) -> Any:
         chosen: Any = ({"cut": "adaptive"} | OTHER_POLICIES | PRESET_POLICIES[runtime.preset])[kind]

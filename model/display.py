@@ -88,6 +88,7 @@ def result_view(result: Result) -> RenderableType:
         line(f"Requests: {counts}. Throughput: {result.throughput_rps:,.1f} a second."),
         line(f"CPU: {cpu.busy_cores:.2f} of {cpu.cores} cores busy{cost}."),
         *map(line, _scaling_lines(result)),
+        *map(line, _threading_lines(result)),
         *map(line, _measurement_lines(result)),
         line(""),
         table([""], ["count", "mean", "p50", "p90", "p99", "p99.9", "max"], rows),
@@ -120,6 +121,13 @@ def _scaling_lines(result: Result) -> Iterator[str]:
             f"Nodes{f' of {group}' if group else ''}: {steps[0].serving} at first, "
             f"at most {most.serving} from {most.at_s:.4g} s, and {steps[-1].serving} at the end."
         )
+
+
+def _threading_lines(result: Result) -> Iterator[str]:
+    if (use := result.threading) and use.calls:
+        total = sum(use.calls.values())
+        shares = [f"{name} {count / total:.0%}" for name, count in use.calls.items() if count >= total / 100]
+        yield f"Threading: {', '.join(shares)} of calls, with {use.switches:,} switches."
 
 
 def _measurement_lines(result: Result) -> Iterator[str]:

@@ -86,6 +86,10 @@ class Platform(Table, kw_only=True):
     worker_start: Times = "0s"
     node_start: Times = "0s"  # from a scaler's asking for a node until it serves
 
+    # A mid-tier under a threading policy.
+    server_lock: Duration = "0s"  # how long a message, a wake-up or a fruitless poll holds its lock
+    socket_move: Duration = "0s"  # more, to read the front socket after another thread did
+
     # Runtimes with no engine, for each message.
     overlay: Channel = Channel()  # TCP between two containers of one machine
     handoff: Duration = "0s"  # at each end, between an RPC server's I/O thread and its worker
@@ -150,6 +154,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "worker_start": "800us",
         "node_start": "5s",
         "overlay": {"send": "22us", "receive": "8us", "per_kb": "250ns"},
+        "server_lock": "200ns",
+        "socket_move": "2us",
         "handoff": "4us",
         "proxy": "175us",
     },
@@ -166,6 +172,18 @@ PRESETS["ec2"] = merged(
         "tcp": {"send": "8us", "receive": "8us"},
         "network_receive": "12us",
         "network": "lognormal(mean=33us, sigma=0.9)",
+    },
+)
+PRESETS["haswell"] = merged(
+    PRESETS["published"],
+    {
+        "hyperthreads": True,
+        "wake_slow": [["20us", "5us"], ["1ms", "48us"], ["10ms", "198us"]],
+        "halt_poll_min": "0s",
+        "halt_poll_max": "0s",
+        "tcp": {"send": "20us", "receive": "20us"},
+        "network": "lognormal(mean=15us, sd=3us)",
+        "server_lock": "6us",
     },
 )
 

@@ -162,3 +162,5 @@ def _anchor_paths(tables: dict[str, Any], folders: list[Path]) -> None:
         for kind, policy in policies.items() if isinstance(policies, dict) else ():
             anchor(policies, kind, is_code=True)
             anchor(policy, "use", is_code=True)
+            if kind == "threading":
+                anchor(policy, "table", is_code=False)

@@ -1,6 +1,7 @@
 """A run's result, which has the same shape in both worlds."""
 
 import os
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -102,6 +103,18 @@ class Cpu(Record):
     us_per_request: float | None
 
 
+class ThreadingUse(Record):
+    """What the mid-tiers' threading policies chose, the warm-up included."""
+
+    switches: int
+    calls: dict[str, int]  # that arrived under each configuration
+
+    @classmethod
+    def summed(cls, uses: list["ThreadingUse"]) -> "ThreadingUse | None":
+        calls = sum((Counter(use.calls) for use in uses), Counter[str]())
+        return cls(sum(use.switches for use in uses), dict(calls.most_common())) if uses else None
+
+
 class Period(Record):
     """A stretch of a run. Its latency is that of the requests that were due in it."""
 
@@ -173,6 +186,7 @@ class Result(Record, kw_only=True):
     errors: dict[str, str]  # the first traceback of each handler that raised
     scaling: list[Scaling] = []
     measurement: Measurement | None = None
+    threading: ThreadingUse | None = None
     over_time: OverTime = msgspec.field(default_factory=OverTime)
     load_steps: list[Period] = []  # of a stepped load
     assumptions: list[str] = []  # that the answer rests on

@@ -27,6 +27,7 @@ class Runtime(Table, kw_only=True):
     threads: Literal["per-worker", "event-loop", "per-core"]
     dispatcher_cores: Cores | None = None  # the executors that take the network; by default, half
     emulate_cores: bool = False  # on the live engine, an executor sleeps through its work
+    mid_tier: bool | list[str] = False  # services under the threading policy; true is those that clients call
     channel: Literal["pipe", "ring", "tcp"]
     internal_calls: Literal["local", "gateway"] = "local"
     server: Literal["engine", "rpc", "proxy"] = "engine"  # what receives a service's calls
@@ -62,6 +63,8 @@ class Runtime(Table, kw_only=True):
             raise InputError(f"dispatcher_cores ({self.dispatchers}) is above cores ({self.cores})")
         if self.has_executors and (self.pin or self.server != "engine"):
             raise InputError("executors are pinned, and take their own calls; leave pin and server out")
+        if self.mid_tier and (self.has_executors or self.server == "proxy"):
+            raise InputError("mid_tier needs threads of its own, which executors and proxies do not have")
         if self.emulate_cores and not self.has_executors:
             raise InputError('emulate_cores needs an executor on each core, as in the "pyrosome" preset')
         if self.server != "engine" and (self.pin or self.gateway == "embedded"):
@@ -75,6 +78,13 @@ class Runtime(Table, kw_only=True):
 PRESETS: dict[str, dict[str, Any]] = {
     "nightcore": {"threads": "per-worker", "channel": "pipe", "waiting": "block", "gateway": "remote"},
     "tailtwin": {"threads": "event-loop", "channel": "ring", "waiting": "spin", "gateway": "embedded"},
+    "mutune": {
+        "threads": "per-worker",
+        "mid_tier": True,
+        "channel": "ring",
+        "waiting": "block",
+        "gateway": "embedded",
+    },
     "pyrosome": {
         "threads": "per-core",
         "channel": "ring",
@@ -103,12 +113,13 @@ PRESETS: dict[str, dict[str, Any]] = {
 PRESET_POLICIES = {
     "nightcore": {"balancer": "random", "concurrency": "nightcore", "ordering": "fifo"},
     "tailtwin": {"balancer": "least-loaded", "concurrency": "unlimited", "ordering": "fifo"},
+    "mutune": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
     "pyrosome": {"balancer": "least-loaded", "concurrency": "unlimited", "ordering": "fifo"},
     "rpc": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
     "openfaas": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
 }
-# For the runtimes that have executors, or `max_nodes`.
-OTHER_POLICIES = {"placement": "earliest-idle", "scaler": "kubernetes"}
+# For the runtimes that have executors, a mid-tier or `max_nodes`.
+OTHER_POLICIES = {"placement": "earliest-idle", "threading": "mutune", "scaler": "kubernetes"}
 
 
 def resolve_runtime(given: dict[str, Any], key: str = "runtime") -> Runtime:

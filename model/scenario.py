@@ -21,6 +21,7 @@ class Policies(Table):
     ordering: Any = None
     placement: Any = None
     scaler: Any = None
+    threading: Any = None
 
 
 class Swap(Policies, kw_only=True):

@@ -5,6 +5,7 @@ from tailtwin.model.program cimport Action, Op, Strand, Walk
 
 cdef void begin_walk(Walk* walk, Op* ops, uint64_t key, uint64_t request_key) noexcept nogil
 cdef int next_need(Walk* walk, Action* action, Recycler* strands) except -1 nogil
+cdef bint has_need(Walk* walk, Recycler* strands) noexcept nogil
 cdef void resume(Walk* walk, Strand* strand, bint succeeded) noexcept nogil
 cdef int arrive_at_join(Walk* walk, int64_t arrivals, Recycler* strands) except -1 nogil
 

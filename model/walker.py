@@ -114,6 +114,16 @@ def next_need(walk: Walk, action: Action, strands: Recycler) -> int:
     return BLOCKED
 
 
+def has_need(walk: Walk, strands: Recycler) -> bool:
+    """Of a walk that was blocked: wind up the branches that have ended, and say if more is to be done."""
+    while walk.ready:
+        strand = walk.ready
+        if strand.op.code != OP_END or not strand.parent:
+            return True
+        _end_round(walk, strand, strands)
+    return False
+
+
 def resume(walk: Walk, strand: Strand, succeeded: bool) -> None:
     """One of a strand's waits, calls or branches has ended."""
     walk.failed |= not succeeded

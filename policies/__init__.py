@@ -1,5 +1,6 @@
 """The policy interfaces, the built-in policies, and the dispatcher that applies them. No clock, no I/O."""
 
+from tailtwin.policies.adaptive import Adaptive
 from tailtwin.policies.aimd import Aimd
 from tailtwin.policies.balancer import Balancer
 from tailtwin.policies.codel import Codel
@@ -17,6 +18,7 @@ from tailtwin.policies.gradient import Gradient
 from tailtwin.policies.kubernetes import Kubernetes
 from tailtwin.policies.least_loaded import LeastLoaded
 from tailtwin.policies.lifo import Lifo
+from tailtwin.policies.mutune import Mutune
 from tailtwin.policies.nightcore import Nightcore
 from tailtwin.policies.nightcore_paper import NightcorePaper
 from tailtwin.policies.nightcore_scaler import NightcoreScaler
@@ -26,12 +28,16 @@ from tailtwin.policies.ordering import Ordering
 from tailtwin.policies.partition import HardPartition, SoftPartition
 from tailtwin.policies.placement import Placement
 from tailtwin.policies.policy import Policy
+from tailtwin.policies.poll_interrupt import PollInterrupt
 from tailtwin.policies.random_core import RandomCore
 from tailtwin.policies.random_node import RandomNode
 from tailtwin.policies.round_robin import RoundRobin
 from tailtwin.policies.scaler import Fleet, Scaler
 from tailtwin.policies.shortest_first import ShortestFirst
+from tailtwin.policies.static_threading import STATIC
 from tailtwin.policies.tail_aware import TailAware
+from tailtwin.policies.threading import Threading
+from tailtwin.policies.time_window import FewToMany, TimeWindow
 from tailtwin.policies.two_choices import TwoChoices
 from tailtwin.policies.unlimited import Unlimited
 from tailtwin.policies.views import Call, NodeView, PoolView, View
@@ -43,6 +49,7 @@ INTERFACES: dict[str, type[Policy]] = {
     "cut": Cut,
     "ordering": Ordering,
     "placement": Placement,
+    "threading": Threading,
     "scaler": Scaler,
 }
 BUILT_IN: dict[str, dict[str, type[Policy]]] = {
@@ -79,6 +86,14 @@ BUILT_IN: dict[str, dict[str, type[Policy]]] = {
         "work-stealing": WorkStealing,
         "tail-aware": TailAware,
     },
+    "threading": {
+        **STATIC,
+        "mutune": Mutune,
+        "adaptive": Adaptive,
+        "few-to-many": FewToMany,
+        "poll-interrupt": PollInterrupt,
+        "time-window": TimeWindow,
+    },
     "scaler": {"kubernetes": Kubernetes, "nightcore": NightcoreScaler},
 }
 
@@ -95,5 +110,6 @@ __all__ = [
     "Policy",
     "PoolView",
     "Scaler",
+    "Threading",
     "View",
 ]

@@ -11,6 +11,8 @@ from tailtwin.model.scenario import Scenario
 from tailtwin.model.schema import plain
 from tailtwin.model.usercode import load_named, own_traceback, reference_to
 from tailtwin.policies import BUILT_IN, INTERFACES, Policy
+from tailtwin.policies.static_threading import STATIC
+from tailtwin.policies.thread_models import is_threads_name, threads_named
 
 _NAME_OF = {policy: name for policies in BUILT_IN.values() for name, policy in policies.items()}
 
@@ -20,6 +22,9 @@ def new_policy(kind: str, chosen: Any) -> Any:
     parameters = dict(chosen) if isinstance(chosen, dict) else {"use": chosen}
     use = parameters.pop("use")
     with inside(f"policies.{kind}"):
+        if kind == "threading" and isinstance(use, str) and is_threads_name(use):
+            threads = threads_named(use)
+            use, parameters = STATIC[threads.model], threads.sizes | parameters
         found = _named(kind, use) if isinstance(use, str) else use
         policy = found if isinstance(found, type) else type(found)
         if not issubclass(policy, INTERFACES[kind]):
@@ -67,9 +72,13 @@ def as_written(chosen: Any) -> Any:
     """A policy or its class as a scenario file would name it."""
     if isinstance(chosen, type):
         return _NAME_OF.get(chosen) or reference_to(chosen)
-    positional, named = chosen.parameters
-    named = dict(zip(parameters_of(type(chosen)), positional, strict=False)) | named
+    named = named_parameters(chosen)
     return {"use": as_written(type(chosen)), **named} if named else as_written(type(chosen))
+
+
+def named_parameters(policy: Policy) -> dict[str, Any]:
+    positional, named = policy.parameters
+    return dict(zip(parameters_of(type(policy)), positional, strict=False)) | named
 
 
 def name_of_policy(chosen: Any) -> str:

@@ -7,7 +7,9 @@ from tailtwin.policies.ordering cimport Ordering
 from tailtwin.policies.pools cimport Pools
 from tailtwin.policies.records cimport CallRecord, Order, OrderKind, Orders, Origin, Outcome, Pool
 from tailtwin.policies.rules cimport Rules
+from tailtwin.policies.switching cimport Switching
 from tailtwin.policies.table cimport CallTable
+from tailtwin.policies.threading cimport Threading
 from tailtwin.policies.timers cimport Timers
 from tailtwin.policies.views cimport View
 
@@ -21,11 +23,13 @@ cdef class Dispatcher:
     cdef readonly View view
     cdef readonly Concurrency concurrency
     cdef readonly Ordering ordering
+    cdef readonly Threading threading  # these two are None unless the node has a mid-tier
+    cdef readonly Switching switching
     cdef uint64_t key
     cdef bint strict
     cdef bint shared  # the pools have one limit between them
     cdef bint sheds  # an executor's does not: its calls have their queueing still ahead
-    cdef unsigned listening  # the hooks that either policy listens to
+    cdef unsigned listening  # the hooks that any of its policies listens to
     cdef readonly int64_t inputs  # how many it has been told
     cdef int64_t received  # attempts, which numbers them
     cdef int64_t now_ns  # of the input in hand
@@ -58,6 +62,7 @@ cdef class Dispatcher:
     cdef int _shrink(self, int pool) except -1 nogil
     cdef int _lose(self, int thread) except -1 nogil
     cdef int _refill(self, int pool) except -1 nogil
+    cdef int _rethread(self) except -1 nogil
     cdef int _rank_again(self, Pool* pool) except -1 nogil
     cdef inline int _tell(self, Hook hook, CallRecord* call) except -1 nogil
     cdef inline Order* _order(self, OrderKind kind) except NULL nogil

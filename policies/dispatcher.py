@@ -40,6 +40,7 @@ from cython.cimports.tailtwin.policies.records import (
     RUNNING,
     SHED,
     START,
+    SWITCH,
     TIMED_OUT,
     CallRecord,
     Order,
@@ -51,9 +52,13 @@ from cython.cimports.tailtwin.policies.records import (
     copy_origin,
 )
 from cython.cimports.tailtwin.policies.rules import Rules
+from cython.cimports.tailtwin.policies.switching import Switching
 from cython.cimports.tailtwin.policies.table import CallTable
+from cython.cimports.tailtwin.policies.threading import Threading
 from cython.cimports.tailtwin.policies.timers import Timers
 from cython.cimports.tailtwin.policies.views import View
+
+from tailtwin.policies.choosing import new_policy
 
 FIRST_BACKOFF_NS = cython.declare(cython.longlong, 10_000_000)
 MOST_BACKOFF_DOUBLINGS = cython.declare(cython.int, 8)
@@ -61,6 +66,7 @@ MOST_BACKOFF_DOUBLINGS = cython.declare(cython.int, 8)
 
 class Dispatcher:
     orders: Orders
+    threading: Threading
 
     def __init__(self, rules: Rules, concurrency: Concurrency, ordering: Ordering, key: int) -> None:
         self.rules = rules
@@ -77,6 +83,10 @@ class Dispatcher:
         self.concurrency, self.ordering = concurrency, ordering
         self.swap(concurrency, 0)
         self.swap(ordering, 0)
+        if self.rules.group.mid_tier:
+            self.switching = Switching(self.pools)
+            self.swap(new_policy("threading", self.rules.group.policies["threading"]), 0)
+            self.orders.count = 0  # Its driver begins with that choice.
 
     def __dealloc__(self) -> None:
         free(self.orders.items)
@@ -91,6 +101,9 @@ class Dispatcher:
         self._receive(call)
         index = record.pool
         pool = self.pools.records + index
+        if pool.is_mid_tier:
+            self._rethread()
+            self.switching.note_arrival()
         alone = bool(not (pool.queued or self.shared))
         pool.queued += 1
         pool.limit = self.concurrency.ask_limit(index, now_ns)
@@ -111,11 +124,15 @@ class Dispatcher:
         pool = self.pools.records + index
         self.pools.threads[record.host].completed_ns = now_ns
         self.pools.vacate(pool, record.host)
+        if pool.is_mid_tier:
+            self.switching.note_end(record)
         if record.state == RUNNING:
             self._end(call, outcome)
         elif record.lane != NONE:
             self.timers.stop(self.calls.records, call)
         self.calls.give_back(call)
+        if pool.is_mid_tier:
+            self._rethread()
         if not self.strict:
             while pool.queued and not self._start(self._dequeue(pool.queue.first)):
                 pass
@@ -146,6 +163,10 @@ class Dispatcher:
             call = self.timers.earliest(self.calls.records)
         self.wake_ns = NEVER if call == NONE else self.calls.records[call].expires_ns
         self.ordering.tick(now_ns)
+        if self.threading is not None:
+            if self.threading.tick(now_ns):
+                self._rethread()
+            self.wake_ns = min(self.wake_ns, self.threading.timer_ns)
         if self.concurrency.tick(now_ns) or self.relaunch_ns <= now_ns:
             self.relaunch_ns = NEVER
             for pool in range(self.pools.count):
@@ -153,15 +174,21 @@ class Dispatcher:
         self.wake_ns = min(self.wake_ns, self.relaunch_ns, self.concurrency.timer_ns, self.ordering.timer_ns)
         return 0
 
-    def swap(self, policy: Concurrency | Ordering, now_ns: int) -> int:
+    def swap(self, policy: Concurrency | Ordering | Threading, now_ns: int) -> int:
         """Put a policy in place of the one of its kind. Every queued call stays."""
         self._begin(now_ns)
         cython.cast(Policy, policy).attach(self.view, derive(self.key, self.inputs), now_ns)
         if isinstance(policy, Ordering):
             self.ordering = policy
+        elif isinstance(policy, Threading):
+            self.threading = policy
+            self.threading.pools = self.pools
+            self._rethread()
         else:
             self.concurrency, self.strict, self.shared = policy, policy.strict or policy.shared, policy.shared
         self.listening = self.concurrency.listening | self.ordering.listening
+        if self.threading is not None:
+            self.listening |= self.threading.listening
         self.wake_ns = min(self.wake_ns, cython.cast(Policy, policy).timer_ns)
         catch_up(policy, self.calls)
         for pool in range(self.pools.count):
@@ -311,7 +338,8 @@ class Dispatcher:
             order = self._order(CANCEL)
             order.tag, order.call, order.thread = record.origin.tag, call, thread
             self._end(call, TIMED_OUT)
-            self._set_timer(call, self.rules.grace_lane)
+            if not self.pools.records[pool].is_mid_tier:  # Those threads are the engine's own.
+                self._set_timer(call, self.rules.grace_lane)
         elif self.now_ns - self.pools.threads[thread].completed_ns < self.rules.grace_ns:
             self._set_timer(call, self.rules.grace_lane)  # The thread is behind, not stuck.
         else:
@@ -398,6 +426,14 @@ class Dispatcher:
             record.limit = self.concurrency.ask_limit(pool, self.now_ns)
         return self._serve(pool)
 
+    def _rethread(self) -> int:
+        if self.switching.change_to(self.threading.ask_threads(self.now_ns), self.now_ns):
+            self._order(SWITCH).thread = NONE
+            for pool in range(self.pools.count):
+                if self.pools.records[pool].is_mid_tier:
+                    self._refill(pool)
+        return 0
+
     def _rank_again(self, pool: Pool) -> int:
         calls, old = self.calls.records, pool.queue[0]
         pool.queue.first = pool.queue.newest = NONE
@@ -414,6 +450,8 @@ class Dispatcher:
                 self.concurrency.tell(hook, call, self.now_ns)
             if self.ordering.listening & bit(hook):
                 self.ordering.tell(hook, call, self.now_ns)
+            if self.pools.records[call.pool].is_mid_tier and self.threading.listening & bit(hook):
+                self.threading.tell(hook, call, self.now_ns)
         return 0
 
     def _order(self, kind: OrderKind) -> Order:

@@ -14,6 +14,7 @@ cdef enum Hook:
     FUSE
     LISTENERS
     REPLICAS
+    CHOOSE
 
 
 cdef inline unsigned bit(Hook hook) noexcept nogil:

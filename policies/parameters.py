@@ -14,3 +14,9 @@ def period_ns(name: str, value: str | float) -> int:
     if nanoseconds(value) < MS:
         raise InputError(f"{name} must be at least 1ms, not {value!r}")
     return nanoseconds(value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return value

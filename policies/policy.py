@@ -15,6 +15,7 @@ import cython
 from cython.cimports.tailtwin.model.draws import NEVER, Stream
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.policies.hooks import (
+    CHOOSE,
     ON_ARRIVAL,
     ON_COMPLETE,
     ON_START,
@@ -35,6 +36,7 @@ HOOKS = (
     *("on_arrival", "on_start", "on_complete", "on_timer"),
     *("rank", "shed", "limit", "pool_size", "pick"),
     *("place", "steal", "fuse", "listeners", "replicas"),
+    "choose",
 )
 
 
@@ -143,7 +145,7 @@ class Policy:
         try:
             if hook in (PICK, PLACE):
                 return method(*subject, now_ns)
-            return method(now_ns) if hook == ON_TIMER else method(subject, now_ns)
+            return method(now_ns) if hook in (ON_TIMER, CHOOSE) else method(subject, now_ns)
         finally:
             self.consultations += 1
             if self.is_interrupted:  # It may have returned before the exception could be raised.
@@ -183,5 +185,5 @@ def _override_of(policy: Policy, name: str) -> Any:
 
 _INTERFACES = {
     f"tailtwin.policies.{module}"
-    for module in ("policy", "balancer", "concurrency", "ordering", "placement", "scaler")
+    for module in ("policy", "balancer", "concurrency", "ordering", "placement", "scaler", "threading")
 }

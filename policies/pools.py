@@ -23,13 +23,16 @@ class Pools:
         self.records = cython.cast(cython.pointer[Pool], self.arena.take(self.count * cython.sizeof(Pool)))
         self.thread_capacity = 0
         self.unused_thread = NONE
-        all_bounds = list(group.pools.values())
+        services, all_bounds = list(group.pools), list(group.pools.values())
         for index in range(self.count):
             pool = self.records + index
             pool.min_workers, pool.max_workers = all_bounds[index].min, all_bounds[index].max
             pool.per_thread = all_bounds[index].per_thread
             pool.shares_threads = group.runtime.threads == "event-loop" or pool.per_thread > 1
             pool.max_threads = group.runtime.cores if pool.shares_threads else NO_LIMIT
+            if services[index] in group.mid_tier:
+                pool.is_mid_tier = pool.shares_threads = True
+                pool.most_slots, pool.min_workers, pool.max_threads = pool.max_workers, 1, 1
             pool.limit = NO_LIMIT
             pool.queue.first = pool.queue.newest = pool.first_thread = pool.idle_thread = NONE
             for _ in range(

@@ -82,6 +82,8 @@ cdef struct Pool:
     int idle_thread  # the top of a stack: the warmest is used first
     bint launching
     bint shares_threads  # they are event loops
+    bint is_mid_tier  # its one thread stands for all that the threading policy gives it
+    int most_slots  # then: the service's own bound on its workers
     int crashes  # threads lost in a row that had completed nothing
     int64_t launch_after_ns
 
@@ -119,6 +121,7 @@ cdef enum OrderKind:
     RETIRE  # end `thread`, which is idle
     CANCEL  # ask `thread` to give up `call`, and to report it complete
     KILL  # end `thread` at once; nothing more may be reported of it
+    SWITCH  # give the mid-tier the threads that `switching` now has
 
 
 cdef struct Order:

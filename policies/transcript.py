@@ -16,7 +16,7 @@ from tailtwin.model.deployment import Deployment
 from tailtwin.policies.choosing import new_policy
 from tailtwin.policies.views import OUTCOMES
 
-ORDERS = ("start", "answer", "retry", "launch", "retire", "cancel", "kill")
+ORDERS = ("start", "answer", "retry", "launch", "retire", "cancel", "kill", "switch")
 
 
 def live_dispatcher(deployment: Deployment, node: int) -> Dispatcher:

@@ -46,6 +46,8 @@ class Blueprint:
                     f'runtime.server = "{group.runtime.server}", as in the presets rpc and openfaas, '
                     "is for the simulator alone; choose another runtime.preset"
                 )
+            if group.mid_tier:
+                raise InputError("runtime.mid_tier, as in the preset mutune, is for the simulator alone")
         check_processes(self.deployment)
         check_languages(self.deployment)
         self.cpus = cpus_by_node(self.deployment)

@@ -13,6 +13,7 @@ from tailtwin.model.errors import InputError
 from tailtwin.model.platform import Platform
 from tailtwin.model.reading import deploy
 from tailtwin.model.units import SECOND, US
+from tailtwin.policies.thread_models import MAX_POOL_THREADS, Threads
 from tailtwin.sim.clients import Answer
 from tailtwin.sim.environment import Environment
 from tailtwin.sim.run import Run
@@ -26,7 +27,14 @@ PLATEAU = 0.02  # more clients that gain less than this share gain nothing
 def with_plain_rates(
     deployment: Deployment, capacity_rps: float | None = None
 ) -> tuple[Deployment, float | None]:
-    """The deployment with its rates as numbers, and the capacity if any rate was a share of it."""
+    """The deployment with its rates as numbers, and the capacity if any rate was a share of it.
+
+    Every run passes here first, so this is also where a threading policy that lacks a table is given one.
+    """
+    if any(group.mid_tier for group in deployment.groups):
+        from tailtwin.sim.training import with_tables  # Training itself asks for the capacity.
+
+        deployment = with_tables(deployment)
     load = deployment.scenario.load
     if not any(rate.relative for rate in load.rates):
         return deployment, None
@@ -38,15 +46,18 @@ def with_plain_rates(
     return deploy(deployment.scenario, dict(zip(keys, amounts, strict=True))), capacity_rps
 
 
-def estimate_capacity_rps(deployment: Deployment) -> float:
-    """It depends on neither the policies nor the seed, so that all of them face the same load."""
+def estimate_capacity_rps(deployment: Deployment, asynchronous: bool = False) -> float:
+    """It depends on neither the policies nor the seed, so that all of them face the same load.
+
+    A mid-tier dispatches and blocks, which bears the most, and is synchronous unless `asynchronous`.
+    """
     bound_rps = _bound_rps(deployment)
     in_flight = bound_rps * deployment.graph.latency_ns / SECOND if bound_rps < math.inf else 0
     clients, best_rps = math.ceil(min(max(2 * in_flight, 2), MAX_CLIENTS)), 0.0
     while clients <= (
         MAX_CLIENTS if bound_rps < math.inf or _has_costs(deployment) else MAX_COSTLESS_CLIENTS
     ):
-        served_rps = _closed_loop_rps(deployment, clients)
+        served_rps = _closed_loop_rps(deployment, clients, asynchronous)
         if served_rps >= (1 - PLATEAU) * bound_rps:
             return bound_rps
         if served_rps < (1 + PLATEAU) * best_rps or not served_rps:
@@ -95,7 +106,7 @@ def _hosts(deployment: Deployment, service: str) -> frozenset[int]:
     return frozenset(index for index, group in enumerate(deployment.groups) if service in group.pools)
 
 
-def _closed_loop_rps(deployment: Deployment, clients: int) -> float:
+def _closed_loop_rps(deployment: Deployment, clients: int, asynchronous: bool) -> float:
     """What `clients` get through with no limit but the pools' own. 0 if they come to a halt."""
     neutral = {"concurrency": "unlimited", "ordering": "fifo"}
     settings = {
@@ -111,6 +122,10 @@ def _closed_loop_rps(deployment: Deployment, clients: int) -> float:
     for group in deployment.groups:
         table = f'groups."{group.name}".' if scenario.groups else ""
         settings[f"{table}runtime.max_nodes"] = group.runtime.nodes
+        if group.mid_tier:
+            cores, workers = group.runtime.cores, min(clients, MAX_POOL_THREADS)
+            threads = Threads("ADB", 1, cores, cores) if asynchronous else Threads("SDB", 1, workers)
+            settings[f"{table}policies.threading"] = str(threads)
         if group.runtime.has_executors:
             settings[f"{table}policies.placement"] = "work-stealing"  # It leaves no core idle.
     settings |= {

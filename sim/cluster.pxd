@@ -25,6 +25,7 @@ cdef class Cluster:
     cdef readonly Clients clients
     cdef readonly Router router
     cdef readonly list dispatchers
+    cdef list crews
     cdef readonly dict schedulers  # of the nodes that have executors, by number
 
     cdef int _open_world(self) except -1

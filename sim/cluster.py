@@ -16,6 +16,7 @@ from cython.cimports.tailtwin.policies.dispatcher import Dispatcher
 from cython.cimports.tailtwin.policies.router import Router
 from cython.cimports.tailtwin.policies.rules import Rules
 from cython.cimports.tailtwin.sim.clients import Clients
+from cython.cimports.tailtwin.sim.crew import Crew
 from cython.cimports.tailtwin.sim.engine import watch_timers
 from cython.cimports.tailtwin.sim.executors import seat_executors
 from cython.cimports.tailtwin.sim.hardware import Domain, Tunables
@@ -37,7 +38,7 @@ from cython.cimports.tailtwin.sim.records import (
 from cython.cimports.tailtwin.sim.scripts import Scripts
 from cython.cimports.tailtwin.sim.threads import deliver, start
 from cython.cimports.tailtwin.sim.tracing import new_tracer
-from cython.cimports.tailtwin.sim.wiring import wire_clients, wire_group
+from cython.cimports.tailtwin.sim.wiring import waiting_of, wire_clients, wire_group
 
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.distributions import times
@@ -63,6 +64,7 @@ class Cluster:
         self.scripts = Scripts(handlers, env)
         self.clients = Clients()
         self.dispatchers: list[Dispatcher] = []
+        self.crews: list[Crew] = []
         self.schedulers: dict[int, list[Scheduler]] = {}
         policy_key = root_key(deployment.scenario.seed, FOR_POLICIES)
         self.router = Router(deployment, new_policy("balancer", deployment.balancer), policy_key)
@@ -180,6 +182,10 @@ class Cluster:
             thread = node.io_threads + index
             thread.node, thread.waiting, thread.spin_ns = node, wiring.waiting, wiring.spin_ns
             start(thread, node.domains + min(index, node.domain_count - 1))
+        if rules.group.mid_tier:
+            crew = Crew()
+            self.crews.append(crew)
+            crew.open(self.world, node, self.deployment.platform)
         for worker in range(
             sum([dispatcher.pools.records[pool].threads for pool in range(dispatcher.pools.count)])
         ):
@@ -203,15 +209,16 @@ class Cluster:
     def _add_gateway(self, place: str) -> int:
         world, node = self.world, self.world.nodes
         if place == "embedded":
-            world.gateway_threads, world.gateway_thread_count = node.io_threads, node.io_thread_count
+            world.gateway_threads = node.front if node.front else node.io_threads
+            world.gateway_thread_count = 1 if node.front else node.io_thread_count
             return 0
         count = world.gateway_thread_count = self.deployment.runtime.gateway_threads
         world.gateway_threads = self._new_threads(count)
         domain = node.domains if place == "local" else self._new_machine(-1, [count])
         for index in range(world.gateway_thread_count):
             thread = world.gateway_threads + index
-            if place == "local":
-                thread.waiting, thread.spin_ns = node.wiring.waiting, node.wiring.spin_ns
+            thread.waiting = waiting_of(self.deployment.runtime)
+            thread.spin_ns = nanoseconds(self.deployment.runtime.spin)
             start(thread, domain)
         return 0
 

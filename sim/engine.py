@@ -18,9 +18,11 @@ from cython.cimports.tailtwin.policies.records import (
     RUNNING,
     SHED,
     START,
+    SWITCH,
     Order,
 )
 from cython.cimports.tailtwin.sim.clock import set_alarm
+from cython.cimports.tailtwin.sim.crew import hand_over, switch_threads
 from cython.cimports.tailtwin.sim.launcher import add_worker, kill_worker, launcher_of
 from cython.cimports.tailtwin.sim.lifetimes import (
     copy_payload,
@@ -66,6 +68,7 @@ def on_internal_call(thread: Thread, task: Task) -> int:
         return _receive(thread, call)
     call.origin.parent = NONE
     embedded = bool(world.gateway_threads <= thread < world.gateway_threads + world.gateway_thread_count)
+    embedded = embedded or bool(world.gateway_threads == node.front)
     return send(thread, task, node.wiring.relay, thread if embedded else next_gateway_thread(world))
 
 
@@ -181,6 +184,8 @@ def _start(thread: Thread, order: Order) -> int:
     job.task.has_payload = False
     if call.task.has_payload:
         copy_payload(world, call.task, job.task)
+    if job.worker == node.back:
+        return hand_over(thread, job)
     return _send_on_channel(thread, job.task, node.wiring.start, job.worker)
 
 
@@ -200,7 +205,9 @@ def _answer(thread: Thread, order: Order) -> int:
         call.request.was_shed |= order.outcome == SHED
         call.task.size_bytes = 0
     if call.gateway_thread:
-        return send(thread, call.task, node.wiring.report, call.gateway_thread)
+        # A gateway that is embedded in a mid-tier runs on whichever thread has its message.
+        gateway = thread if world.gateway_threads == node.front else call.gateway_thread
+        return send(thread, call.task, node.wiring.report, gateway)
     if node.wiring.server_threads:
         return 0 if answer_directly(thread, call) else end_call(world, call)
     if call.caller:
@@ -210,6 +217,8 @@ def _answer(thread: Thread, order: Order) -> int:
 
 def _manage(thread: Thread, order: Order) -> int:
     world, node = world_of(thread), node_of(thread)
+    if order.kind == SWITCH:
+        return switch_threads(thread)
     if order.kind == KILL:
         return kill_worker(node, order.thread)
     note = cython.cast(cython.pointer[Note], acquire(world.notes))

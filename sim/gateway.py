@@ -46,7 +46,7 @@ def _forward(thread: Thread, index: int) -> int:
     record = cython.cast(Router, world.router).calls.records + index
     call, node = tagged(record.origin.tag), world.nodes + record.host
     call.gateway_record = index
-    if node.wiring.server_threads:
+    if node.wiring.server_threads or (node.front != cython.NULL and node_of(thread) != node):
         return send(thread, call.task, node.wiring.forward, server_for(node, call))
     if world.gateway_threads == node.io_threads:
         return send(thread, call.task, node.wiring.forward, thread)

@@ -24,6 +24,9 @@ def add_worker(world: World, node: Node, number: int) -> int:
         node.workers, node.worker_capacity = cython.cast(Threads, workers), capacity
     thread = node.workers[number]
     pool = cython.cast(Dispatcher, node.dispatcher).pools.threads[number].pool
+    if cython.cast(Dispatcher, node.dispatcher).pools.records[pool].is_mid_tier:
+        node.workers[number] = node.back
+        return 0
     if not thread:
         node.workers[number] = _open_channel(world, node, pool, node.wiring.waiting)
         return 0

@@ -80,6 +80,7 @@ cdef struct Thread:
     bint killed  # it reports nothing more
     void* world
     void* node  # NULL off the worker nodes
+    Handler intercept  # of a mid-tier's socket, takes its messages; of its thread, its jobs' calls and ends
     Thread* engine  # of a worker or a launcher: the I/O thread that has its channel
 
 

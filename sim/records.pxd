@@ -42,6 +42,7 @@ cdef struct Call:
     Job* caller  # NULL for a client's call, or a detached one
     void* waiter  # within the caller
     Thread* gateway_thread  # NULL unless it came through the gateway
+    Thread* courier  # that waits for its reply, if its caller is a synchronous mid-tier's
     int gateway_record
     bint detached
     bint via_gateway
@@ -64,6 +65,8 @@ cdef struct Job:
     bint reported  # the engine has been sent its end
     Outcome outcome
     Walk walk[1]
+    Thread* holder  # these two are of a mid-tier's job: the thread that has it in hand, if any
+    bint is_synchronous
 
 
 # A wait of a job or of a closed loop's client; the launch or retirement of a thread; or a cancellation.
@@ -124,6 +127,8 @@ cdef struct Node:
     Threads workers  # by the dispatcher's numbers
     int worker_capacity
     Threads launchers  # by pool; made on first use
+    Thread* front  # its mid-tier's sockets, if it has one: for requests, and for replies
+    Thread* back
     int64_t lock_free_ns
     int64_t alarm_ns
     Task tick[1]

@@ -10,7 +10,7 @@ from tailtwin.model.errors import InputError, unknown
 from tailtwin.model.handlers import Handlers
 from tailtwin.model.load import bursts
 from tailtwin.model.recorder import Recorder
-from tailtwin.model.result import Cpu, Result, version
+from tailtwin.model.result import Cpu, Result, ThreadingUse, version
 from tailtwin.model.saturation import CHECKPOINTS, Sample, backlog_grows, backlog_limit, patience_ns
 from tailtwin.model.series import Series
 from tailtwin.model.units import MAX_RATE_RPS, SECOND, US
@@ -197,6 +197,7 @@ class Run:
             deadlock=deadlock,
             errors=self._handlers.errors,
             scaling=self._fleets.history,
+            threading=ThreadingUse.summed([node.switching.use() for node in self.nodes if node.switching]),
             over_time=self._series.over_time(self._clients.end_ns),
             load_steps=self._series.load_steps(self._clients.end_ns),
             seed=self.scenario.seed,

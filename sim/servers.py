@@ -22,9 +22,11 @@ def server_of(node: Node, pool: int) -> Thread:
 
 
 def server_for(node: Node, call: Call) -> Thread:
-    return server_of(
-        node, cython.cast(Dispatcher, node.dispatcher).rules.functions[call.origin.function].pool
-    )
+    """For a node that has servers or a mid-tier."""
+    pool = cython.cast(Dispatcher, node.dispatcher).rules.functions[call.origin.function].pool
+    if cython.cast(Dispatcher, node.dispatcher).pools.records[pool].is_mid_tier:
+        return node.front
+    return server_of(node, pool) if node.wiring.server_threads else node.io_threads
 
 
 def call_directly(worker: Thread, call: Call) -> int:

@@ -204,9 +204,9 @@ def deliver(target: object) -> int:
     thread, route = task.to, task.route
     if task.trail:
         trace_delivery(task)
-    if thread.outside:
-        return route.handler(thread, task)
     task.cost_ns, task.run = route.receive_ns + route.handle_ns + _copy_ns(task), route.handler
+    if thread.outside:
+        return thread.intercept(thread, task) if thread.intercept else route.handler(thread, task)
     append(thread.inbox, task)
     thread.unread += 1
     if thread.activity == IDLE:

@@ -1,8 +1,9 @@
 from libc.stdint cimport int64_t
 
-from tailtwin.sim.messages cimport Handler, Route
+from tailtwin.sim.messages cimport Handler, Route, Waiting
 from tailtwin.sim.records cimport Wiring, World
 
+cdef Waiting waiting_of(object runtime) except *
 cdef int wire_clients(World* world, object platform, object runtime, bint is_local) except -1
 cdef Wiring* wire_group(World* world, object platform, object runtime, str gateway) except NULL
 

@@ -10,7 +10,7 @@ from cython.cimports.tailtwin.model.sampler import fill_sampler, is_zero
 from cython.cimports.tailtwin.sim import engine, executors, launcher, workers
 from cython.cimports.tailtwin.sim.clients import on_generator_timer, on_response
 from cython.cimports.tailtwin.sim.gateway import on_answer, on_call
-from cython.cimports.tailtwin.sim.messages import BLOCK, POLL, SPIN_THEN_BLOCK, Handler, Route
+from cython.cimports.tailtwin.sim.messages import BLOCK, POLL, SPIN_THEN_BLOCK, Handler, Route, Waiting
 from cython.cimports.tailtwin.sim.records import Wiring, World
 from msgspec.structs import replace
 
@@ -41,6 +41,10 @@ def _gateway_ns(platform: Platform, runtime: Runtime) -> int:
     return nanoseconds(platform.proxy if runtime.server == "proxy" else platform.gateway)
 
 
+def waiting_of(runtime: Runtime) -> Waiting:
+    return {"block": BLOCK, "poll": POLL, "spin": SPIN_THEN_BLOCK}[runtime.waiting]
+
+
 def wire_clients(world: World, platform: Platform, runtime: Runtime, is_local: bool) -> int:
     """A generator on the first node has rings to the gateway, as that of `measure` does."""
     leg = Leg(platform.ring) if is_local else _socket(platform, remote=True)
@@ -54,7 +58,7 @@ def wire_clients(world: World, platform: Platform, runtime: Runtime, is_local: b
 def wire_group(world: World, platform: Platform, runtime: Runtime, gateway: str) -> Wiring:
     """`gateway` says where the gateway is, as seen from these nodes."""
     wiring = cython.cast(cython.pointer[Wiring], cython.cast(Arena, world.arena).take(cython.sizeof(Wiring)))
-    wiring.waiting = {"block": BLOCK, "poll": POLL, "spin": SPIN_THEN_BLOCK}[runtime.waiting]
+    wiring.waiting = waiting_of(runtime)
     wiring.spin_ns = nanoseconds(runtime.spin)
     wiring.local_calls = runtime.internal_calls == "local"
     wiring.lock_ns = dispatch_ns = nanoseconds(platform.dispatch)

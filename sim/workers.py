@@ -39,10 +39,19 @@ def on_start(thread: Thread, task: Task) -> int:
     else:
         cython.cast(Scripts, world.scripts).begin(job)
         thread.runner.debt_ns += world.handler_ns
-    return _advance(thread, task)
+    return advance(thread, task)
 
 
 def on_reply(thread: Thread, task: Task) -> int:
+    return advance(thread, take_reply(thread, task).task)
+
+
+def on_timer(thread: Thread, task: Task) -> int:
+    return advance(thread, take_timer(thread, task).task)
+
+
+def take_reply(thread: Thread, task: Task) -> Job:
+    """Resume the job that waits for it, and return that."""
     world, call = world_of(thread), as_call(task)
     job = call.caller
     if world.functions[job.function].ops:
@@ -51,10 +60,10 @@ def on_reply(thread: Thread, task: Task) -> int:
         cython.cast(Scripts, world.scripts).resume(job, call.waiter, call)
         thread.runner.debt_ns += world.handler_ns
     end_call(world, call)
-    return _advance(thread, job.task)
+    return job
 
 
-def on_timer(thread: Thread, task: Task) -> int:
+def take_timer(thread: Thread, task: Task) -> Job:
     world, note = world_of(thread), as_note(task)
     job = note.job
     if task.trail:
@@ -64,7 +73,7 @@ def on_timer(thread: Thread, task: Task) -> int:
     else:
         cython.cast(Scripts, world.scripts).resume(job, note.waiter, cython.NULL)
     recycle(world.notes, note)
-    return _advance(thread, job.task)
+    return job
 
 
 def on_cancel(thread: Thread, task: Task) -> int:
@@ -84,7 +93,7 @@ def _give_up(world: World, job: Job) -> int:
     return 0 if world.functions[job.function].ops else cython.cast(Scripts, world.scripts).cancel(job)
 
 
-def _advance(thread: Thread, task: Task) -> int:
+def advance(thread: Thread, task: Task) -> int:
     """Run a job until it needs the core, blocks or ends. The thread reads no message while the job works."""
     world, job = world_of(thread), as_job(task)
     if thread.killed and not job.reported:
@@ -96,13 +105,13 @@ def _advance(thread: Thread, task: Task) -> int:
         if world.functions[job.function].ops:
             need = next_need(job.walk, cython.address(action), world.strands)
         elif thread.runner.debt_ns:
-            spend(thread, task, 0, _advance)  # A handler can see the clock.
+            spend(thread, task, 0, advance)  # A handler can see the clock.
             return 0
         else:
             need = cython.cast(Scripts, world.scripts).next_need(job, cython.address(action))
         if need == WORK:
             if thread.agenda.first or thread.runner.debt_ns + action.amount_ns > MOST_DEBT_NS:
-                spend(thread, task, action.amount_ns, _advance)
+                spend(thread, task, action.amount_ns, advance)
                 return 0
             thread.runner.debt_ns += action.amount_ns
             continue
@@ -118,6 +127,7 @@ def _advance(thread: Thread, task: Task) -> int:
             if job.attempt_id:
                 trace_wait(thread, job, note.task)
             send_after(thread, note.task, node_of(thread).wiring.timer, action.amount_ns)
+            note.task.to = job.worker
         else:
             job.join = action.subject
             spend(thread, task, 0, _join)
@@ -127,7 +137,7 @@ def _advance(thread: Thread, task: Task) -> int:
 def _join(thread: Thread, task: Task) -> int:
     world, job = world_of(thread), as_job(task)
     arrive_at_join(job.walk, _count_arrival(world, job.request, job.join), world.strands)
-    return _advance(thread, task)
+    return advance(thread, task)
 
 
 def _call(thread: Thread, job: Job, action: Action) -> int:
@@ -143,6 +153,8 @@ def _call(thread: Thread, job: Job, action: Action) -> int:
         call.origin.deadline_ns = job.deadline_ns
     if not world.functions[job.function].ops:
         cython.cast(Scripts, world.scripts).attach_input(call)
+    if thread.intercept:
+        return thread.intercept(thread, call.task)
     if node_of(thread).wiring.server_threads:
         return call_directly(thread, call)
     return send(thread, call.task, node_of(thread).wiring.invoke, thread.engine)
@@ -161,6 +173,8 @@ def _finish(thread: Thread, job: Job) -> int:
     job.task.size_bytes = draw(function.output_bytes, derive(job.key, FOR_OUTPUT))
     if job.task.has_payload:
         cython.cast(Scripts, world_of(thread).scripts).settle_output(job)
+    if thread.intercept:
+        return thread.intercept(thread, job.task)
     return send(thread, job.task, node_of(thread).wiring.finish, thread.engine)
 
 

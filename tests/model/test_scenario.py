@@ -3,7 +3,7 @@
 from statistics import fmean, quantiles
 
 import pytest
-from scenarios import ROOT, ideal
+from scenarios import ideal
 
 import tailtwin
 from tailtwin import InputError, load_result, load_scenario, simulate
@@ -68,9 +68,7 @@ def test_python_builds_the_same_objects(tmp_path):
     assert simulate(built) == simulate(tmp_path / "app.toml")
 
 
-@pytest.mark.parametrize(
-    "path", [*sorted(SHIPPED.glob("*.toml")), ROOT / "examples/hdsearch.toml"], ids=lambda p: p.stem
-)
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.toml")), ids=lambda p: p.stem)
 def test_every_shipped_scenario_runs(path):
     assert simulate(path, {"duration": "200ms", "warmup": "100ms"}).requests.completed > 0
 

@@ -1,0 +1,173 @@
+"""Trains the table of the threading policies: each configuration's p99, from a light load to saturation."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from tailtwin.model.deployment import Deployment, NodeGroup
+from tailtwin.model.errors import InputError
+from tailtwin.model.reading import deploy
+from tailtwin.model.result import Result
+from tailtwin.model.scenario import Scenario
+from tailtwin.model.schema import plain
+from tailtwin.model.units import SECOND
+from tailtwin.policies.choosing import named_parameters, new_policy, written
+from tailtwin.policies.latency_table import FORMAT, LatencyTable
+from tailtwin.policies.thread_models import MAX_POOL_THREADS, Threads
+from tailtwin.policies.trained import Trained
+from tailtwin.sim.capacity import estimate_capacity_rps
+from tailtwin.sim.environment import Environment
+from tailtwin.sim.run import Run
+
+LOAD_SHARES = (
+    1 / 256,
+    1 / 64,
+    1 / 32,
+    1 / 16,
+    1 / 8,
+    1 / 4,
+    0.4,
+    0.55,
+    0.7,
+    0.8,
+    0.9,
+    0.96,
+)  # of the capacity
+CALLS_PER_RUN = 15_000
+FEWEST_REQUESTS = 1000
+HOPELESS = 20  # times its p99 at the lightest load: a short run that is this slow is not keeping up
+
+Row = list[float]
+RowMaker = Callable[[Scenario, list[Threads], list[float]], Iterable[Row]]
+
+_trained: dict[str, LatencyTable] = {}
+
+
+def with_tables(deployment: Deployment) -> Deployment:
+    """The deployment with a table written into each threading policy that needs one."""
+    settings = {}
+    for group in deployment.groups:
+        chosen = group.policies.get("threading")
+        policy = new_policy("threading", chosen) if group.mid_tier else None
+        if isinstance(policy, Trained):
+            table = policy.table or _trained_once(deployment, group, policy.asynchronous)
+            given = chosen if isinstance(chosen, dict) else {"use": chosen}
+            if isinstance(given["use"], Trained):
+                given = {"use": type(policy), **named_parameters(given["use"])}
+            if not isinstance(given.get("table"), dict):
+                settings[_policy_key(deployment, group)] = given | {"table": plain(table)}
+    return deploy(deployment.scenario, settings) if settings else deployment
+
+
+def train_table(
+    deployment: Deployment,
+    group: NodeGroup,
+    asynchronous: bool,
+    loads_rps: Sequence[float] = (),
+    configurations: Sequence[Threads] = (),
+    make_rows: RowMaker | None = None,
+) -> LatencyTable:
+    """For the mid-tier of `group`. By default the loads and the configurations follow from the capacity."""
+    if not loads_rps:
+        capacity_rps = estimate_capacity_rps(deployment, asynchronous)
+        loads_rps = [float(f"{share * capacity_rps:.3g}") for share in LOAD_SHARES]
+    loads_rps = sorted(set(loads_rps))
+    configurations = list(configurations) or grid(deployment, group, asynchronous, loads_rps[-1])
+    rows = list((make_rows or _simulated_rows)(deployment.scenario, configurations, loads_rps))
+    if not any(rows):
+        raise InputError(f"no threading configuration keeps up with {loads_rps[0]:,g} requests a second")
+    calls_per_request = _calls_per_request(deployment, group)
+    return LatencyTable(
+        format=FORMAT,
+        source="simulated",
+        loads_rps=[load_rps * calls_per_request for load_rps in loads_rps],
+        p99_us={str(threads): row for threads, row in zip(configurations, rows, strict=True)},
+    )
+
+
+def grid(deployment: Deployment, group: NodeGroup, asynchronous: bool, top_rps: float) -> list[Threads]:
+    """Pools double up to what the top load can use. No more threads poll than there are cores."""
+    cores = group.runtime.cores
+    if asynchronous:
+        sizes = [size for size in (1, 2, 4, 8) if size <= cores]
+        pools = [(first, second) for first in sizes for second in sizes if first <= second <= 2 * first]
+        every = [Threads(f"AI{wait}", network, 0, response) for wait in "PB" for network, response in pools]
+        every += [Threads(f"AD{wait}", 1, workers, response) for wait in "PB" for workers, response in pools]
+    else:
+        busy = top_rps / group.runtime.nodes * _unloaded_ns(deployment) / SECOND
+        doublings = math.ceil(math.log2(min(max(3 * busy, 4), MAX_POOL_THREADS)))
+        sizes = [2**power for power in range(doublings + 1)]
+        every = [Threads(f"SI{wait}", size) for wait in "PB" for size in sizes]
+        every += [Threads(f"SD{wait}", 1, size) for wait in "PB" for size in sizes]
+    return [threads for threads in every if not threads.polls or threads.network + threads.response <= cores]
+
+
+def at_load(scenario: Scenario, threading: Any, load_rps: float, duration_s: float) -> Deployment:
+    """With one threading policy on every mid-tier, and a steady load that is spaced as the scenario's is."""
+    deployment, load = Deployment(scenario), scenario.load
+    arrivals = "constant" if load.even or load.arrivals in ("constant", "paced") else "poisson"
+    settings = {
+        "load": {"arrivals": arrivals, "rate": load_rps, "mix": deployment.mix},
+        "warmup": f"{math.ceil(duration_s * SECOND / 8)}ns",
+        "duration": f"{math.ceil(duration_s * SECOND)}ns",
+        "window": None,
+    }
+    settings |= {_policy_key(deployment, group): threading for group in deployment.groups if group.mid_tier}
+    return deploy(scenario, settings)
+
+
+def row_of(loads_rps: Sequence[float], run: Callable[[float], Result]) -> Row:
+    """Up to the first load that is not sustained."""
+    row: Row = []
+    for load_rps in loads_rps:
+        result = run(load_rps)
+        if result.saturated or result.requests.shed or result.latency_us.p99 is None:
+            break
+        if row and result.latency_us.p99 > HOPELESS * row[0]:
+            break
+        row.append(max(result.latency_us.p99, 0.001))
+    return row
+
+
+def simulated_row(scenario: Scenario, threads: Threads, loads_rps: Sequence[float]) -> Row:
+    """Every run has the same requests, so configurations differ by no chance of their own."""
+    requests = max(FEWEST_REQUESTS, CALLS_PER_RUN / Deployment(scenario).graph.calls_per_request)
+    return row_of(
+        loads_rps, lambda rps: Run(at_load(scenario, str(threads), rps, requests / rps), Environment()).run()
+    )
+
+
+def _simulated_rows(scenario: Scenario, configurations: list[Threads], loads_rps: list[float]) -> list[Row]:
+    return [simulated_row(scenario, threads, loads_rps) for threads in configurations]
+
+
+def _trained_once(deployment: Deployment, group: NodeGroup, asynchronous: bool) -> LatencyTable:
+    """Runs that differ only in their load and their threading policy share a table."""
+    neutral = at_load(deployment.scenario, "SDB", 1, 1).scenario
+    if any(function.handler for function in neutral.functions.values()):  # Its code may have changed since.
+        return train_table(deployment, group, asynchronous)
+    key = repr([written(plain(neutral)), deployment.platform, group.name, asynchronous])
+    if key not in _trained:
+        _trained[key] = train_table(deployment, group, asynchronous)
+    return _trained[key]
+
+
+def _unloaded_ns(deployment: Deployment) -> float:
+    """A request's time with its overheads, which the call graph does not know."""
+    gap_s = 10 * max(deployment.graph.latency_ns / SECOND, 0.001)
+    result = Run(at_load(deployment.scenario, "SDB", 1 / gap_s, 100 * gap_s), Environment()).run()
+    return 1000 * (result.latency_us.mean or 0)
+
+
+def _calls_per_request(deployment: Deployment, group: NodeGroup) -> float:
+    """That one node's mid-tier receives: the policy counts those."""
+    calls = 0.0
+    for function, service in deployment.service_of.items():
+        if service in group.mid_tier:
+            nodes = sum(other.runtime.nodes for other in deployment.groups if service in other.pools)
+            calls += deployment.graph.visits[function] / nodes
+    return calls or 1
+
+
+def _policy_key(deployment: Deployment, group: NodeGroup) -> str:
+    return f'groups."{group.name}".' * bool(deployment.scenario.groups) + "policies.threading"
