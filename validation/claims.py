@@ -1,12 +1,27 @@
 """What a paper says, beside what the simulator finds."""
 
+from collections.abc import Iterator
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from tailtwin.model.result import Record
+
+if TYPE_CHECKING:
+    from rich.console import Group
+
+    from tailtwin.explore.drawing import Plot
 
 FORMAT = 1
 
 Figure = float | str | None
+
+
+class Point(Record):
+    """Where a claim stands in a figure of latency against load."""
+
+    panel: str
+    curve: str
+    rate_rps: float
 
 
 class Claim(Record, kw_only=True):
@@ -18,6 +33,7 @@ class Claim(Record, kw_only=True):
     unit: str = ""
     fitted: bool  # the published figure was used to set a number of the model, so it is no prediction
     holds: bool
+    point: Point | None = None
 
     def __post_init__(self) -> None:
         # numpy's scalars are not JSON.
@@ -57,9 +73,19 @@ class Reproduction(Record):
     format: int = FORMAT
 
     def __str__(self) -> str:
+        from tailtwin.model.display import as_text
+
+        return as_text(self.view())
+
+    def plots(self) -> Iterator["Plot"]:
+        from tailtwin.validation.claim_plots import plots
+
+        return plots(self.claims)
+
+    def view(self) -> "Group":
         from rich.console import Group, RenderableType
 
-        from tailtwin.model.display import as_text, line, table
+        from tailtwin.model.display import line, table
 
         parts: list[RenderableType] = []
         for study, group in groupby(self.claims, lambda claim: claim.study):
@@ -68,7 +94,7 @@ class Reproduction(Record):
             parts.append(line(f"{study}: {held} of {len(claims)} claims hold.", "bold"))
             parts += [table(["source", "claim"], ["published", "simulated"], map(_row, claims)), line("")]
         note = "A fitted figure was used to set a number of the model. The others are predictions."
-        return as_text(Group(*parts, line(note)))
+        return Group(*parts, line(note))
 
 
 def _row(claim: Claim) -> list[str]:

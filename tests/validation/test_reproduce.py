@@ -4,12 +4,13 @@ import sys
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 import tailtwin
 from tailtwin.cli import main
 from tailtwin.validation import studies
 from tailtwin.validation.bench import Bench
-from tailtwin.validation.claims import Claim, close_to
+from tailtwin.validation.claims import Claim, Point, Reproduction, close_to
 
 STUDY = """
 from tailtwin.validation.claims import close_to
@@ -43,6 +44,15 @@ def test_a_claim_that_does_not_hold_is_shown_so(toy_study):
     text = str(tailtwin.reproduce("Toy_Paper", jobs=1))
     assert "1 of 2 claims hold" in text
     assert [row for row in text.splitlines() if "the tail" in row and "DOES NOT HOLD" in row]
+
+
+def test_the_figures_have_a_panel_for_each_study_and_each_curve():
+    claims = [
+        replace(close_to("", "", 2, 2.1, 0.1), study="toy", point=Point(panel, "p99", 100))
+        for panel in ("hotel", "movie")
+    ]
+    figures = [plot.figure() for plot in Reproduction(claims, "0").plots()]
+    assert [[axes.get_title() for axes in figure.axes] for figure in figures] == [["toy"], ["hotel", "movie"]]
 
 
 def test_an_unknown_study_is_refused_with_the_nearest():

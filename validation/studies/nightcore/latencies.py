@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from statistics import median
 
+from msgspec.structs import replace
+
 from tailtwin.model.result import Result
 from tailtwin.validation.bench import Bench
-from tailtwin.validation.claims import Claim, close_to
+from tailtwin.validation.claims import Claim, Point, close_to
 from tailtwin.validation.headroom import run_at
 from tailtwin.validation.studies.nightcore.measured import FITTED, HELD_OUT, RUNS, Measured
 
@@ -69,7 +71,8 @@ def single_node(bench: Bench) -> Iterator[Claim]:
         pairs = {run: (getattr(run, f"{percentile}_ms"), _ms(results[run], percentile)) for run in RUNS}
         for run, pair in pairs.items():
             what = f"{run.workload} at {run.rate_rps}/s: {percentile}"
-            yield close_to("Artifact", what, *pair, tolerance, unit="ms", fitted=run in FITTED)
+            claim = close_to("Artifact", what, *pair, tolerance, unit="ms", fitted=run in FITTED)
+            yield replace(claim, point=Point(run.workload, percentile, run.rate_rps))
         what = f"at {percentile} over the {len(HELD_OUT)} loads left out of the fit"
         yield _median_error("Artifact", what, [pairs[run] for run in HELD_OUT], most_percent)
 
