@@ -16,10 +16,10 @@ from tailtwin.validation.bench import Bench
 from tailtwin.validation.headroom import run_at
 from tailtwin.validation.studies.nightcore.measured import FITTED, WORKLOADS, Measured
 
-REQUESTS = 25_000
-MOST_TRIES = 8
+REQUESTS = 15_000
+MOST_TRIES = 6
 STEP = 0.1  # of a number's logarithm, for the slopes: a smaller one would measure the runs' noise
-RIDGE = 0.03  # holds a number that the runs say little about near its guess
+RIDGE = 0.25  # holds a number that the runs say little about near its guess, which is from earlier fits
 BEHIND_NGINX = ("social-write", "social-mixed", "movie")
 
 
