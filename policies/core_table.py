@@ -35,15 +35,18 @@ class CoreTable:
     tasks: TaskRecord
     calls: CallRecord
 
-    def __init__(self, runtime: Runtime, functions: int) -> None:
+    def __init__(self, runtime: Runtime, functions: int, is_new: bool = True) -> None:
         self.arena = Arena()
         self.core_count, self.dispatcher_count = runtime.cores, runtime.dispatchers
         self.ledger = cython.cast(cython.pointer[Ledger], self.reserve(cython.sizeof(Ledger)))
-        self.ledger.unused, self.most_calls = NONE, NO_LIMIT
+        self.most_calls = NO_LIMIT
         block = self.reserve(functions * cython.sizeof(Timings))
         self.timings = cython.cast(cython.pointer[Timings], block)
         block = self.reserve(self.core_count * cython.sizeof(Executor))
         self.cores = cython.cast(cython.pointer[Executor], block)
+        if not is_new:
+            return
+        self.ledger.unused = NONE
         for index in range(self.core_count):
             core = self.cores + index
             core.index, core.dispatches, core.running = index, index < self.dispatcher_count, NONE

@@ -25,6 +25,7 @@ from cython.cimports.tailtwin.policies.records import COMPLETED, NONE, SHED, TIM
 from cython.cimports.tailtwin.policies.rules import Rules
 from cython.cimports.tailtwin.policies.tasks import BEGIN, HELD, REPLY, RESUME, WAITING, is_idle, learn
 
+from tailtwin.model.deployment import Deployment
 from tailtwin.policies.choosing import new_policy
 
 # Ranks that come before any that a policy gives: an answer for the network, and then a fused request's tasks.
@@ -277,11 +278,20 @@ class Scheduler:
         return self.placement.tell(hook, call, now_ns) if self.placement.listening & bit(hook) else 0
 
 
-def new_scheduler(rules: Rules, table: CoreTable, seed: int, node: int, core: int) -> Scheduler:
-    """With its dispatcher, and its own instance of each policy."""
+def new_scheduler(
+    rules: Rules, table: CoreTable, seed: int, node: int, core: int, contained: bool = False
+) -> Scheduler:
+    """With its dispatcher, and its own instance of each policy. On the live engine faults are `contained`."""
     chosen = cython.cast(Rules, rules).group.policies
-    concurrency, ordering, placement = [
-        new_policy(kind, chosen[kind]) for kind in ("concurrency", "ordering", "placement")
-    ]
+    policies = [new_policy(kind, chosen[kind]) for kind in ("concurrency", "ordering", "placement")]
+    for policy in policies:
+        cython.cast(Policy, policy).contained = contained
     key = derive(derive(root_key(seed, FOR_POLICIES), NEVER + node), core)
-    return Scheduler(table, core, Dispatcher(rules, concurrency, ordering, key), placement)
+    return Scheduler(table, core, Dispatcher(rules, policies[0], policies[1], key), policies[2])
+
+
+def count_listeners(deployment: Deployment) -> int:
+    """How many executors of the first node take connections, as its placement would have it."""
+    group = deployment.groups[0]
+    table = CoreTable(group.runtime, len(deployment.service_of))
+    return new_scheduler(Rules(deployment, group), table, deployment.scenario.seed, 0, 0).listeners

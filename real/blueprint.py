@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError
 from tailtwin.model.logbook import Logbook
+from tailtwin.policies.scheduler import count_listeners
 from tailtwin.real.host import check_processes, cpus_by_node
 from tailtwin.real.programs import check_languages
 
@@ -34,6 +35,7 @@ class Blueprint:
     joins_fd: int = -1
     log: LogAccess | None = None
     scratch: str | None = None  # for the log of a measured run that names no folder
+    store: str = ""  # the path of the services' stores
     marks: str | None = None  # the path of their memory, if the run is recorded
     private_files: list[str] = field(default_factory=list)  # that no sandbox may see
     epoch_ns: int = field(default_factory=time.monotonic_ns)
@@ -51,6 +53,18 @@ class Blueprint:
         check_processes(self.deployment)
         check_languages(self.deployment)
         self.cpus = cpus_by_node(self.deployment)
+        if self.has_executors and not self.is_embedded:
+            raise InputError('runtime: live executors are those of one node, with gateway = "embedded"')
+        if self.has_executors and self.deployment.scenario.logbook is not None:
+            raise InputError(
+                "logbook: live executors cannot reach the shared log; choose another runtime.preset"
+            )
+        if self.has_executors and self.transcribe:
+            raise InputError("executors decide over a table that they share, which no transcript can replay")
+
+    @property
+    def has_executors(self) -> bool:
+        return any(group.runtime.has_executors for group in self.deployment.groups)
 
     @property
     def is_embedded(self) -> bool:
@@ -64,6 +78,8 @@ class Blueprint:
 
     @property
     def front_threads(self) -> int:
+        if self.has_executors:
+            return count_listeners(self.deployment)
         if self.is_embedded:
             return self.deployment.groups[0].runtime.io_threads
         return self.deployment.runtime.gateway_threads

@@ -40,6 +40,7 @@ cdef class Engine(Role):
     cdef bint _hear_gateway(self, Peer gateway, Message* message) except -1 nogil
     cdef bint _on_internal_call(self, Peer worker, Message* message) except -1 nogil
     cdef bint _on_finish(self, Peer worker, Message* message) except -1 nogil
+    cdef int _report_traceback(self, int function, Message* answer) except -1 nogil
     cdef bint _on_ready(self, Peer worker) except -1 nogil
     cdef CallRecord* _running_on(self, Peer worker, unsigned int call) noexcept nogil
     cdef Call* _keep(self, Peer caller, Message* message) except NULL nogil

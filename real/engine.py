@@ -198,9 +198,7 @@ class Engine(Role):
         if not record or header.tag >> 32 != cython.cast(cython.uint, record.id):
             return False
         if header.flags & HAS_TRACEBACK:
-            with cython.gil:
-                traceback = message.payload[: header.size_bytes].decode(errors="replace")
-                self.listener.on_traceback(self.tally.names[record.origin.function], traceback)
+            self._report_traceback(record.origin.function, message)
         if record.state == RUNNING:
             tagged(record.origin.tag).message.header.flags |= header.flags & WAS_SHED
         self.result = message
@@ -208,6 +206,12 @@ class Engine(Role):
         worker.expects = self.dispatcher.pools.threads[worker.number].calls > 1
         self._tell(COMPLETE, call)
         return True
+
+    def _report_traceback(self, function: int, answer: Message) -> int:
+        with cython.gil:
+            traceback = answer.payload[: answer.header.size_bytes].decode(errors="replace")
+            self.listener.on_traceback(self.tally.names[function], traceback)
+        return 0
 
     def _on_ready(self, worker: Peer) -> bool:
         if not self.dispatcher.pools.threads[worker.number].ready:

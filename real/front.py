@@ -23,6 +23,7 @@ from tailtwin.real.nodes import Node, NodeReading, RemoteNode, invoke, start_thr
 from tailtwin.real.processes import cpu_time_ns
 from tailtwin.real.status import PoolStatus, Status
 from tailtwin.real.swapping import Swapper
+from tailtwin.real.store import new_store_memory
 
 DRAIN_CHECK_S = 0.005
 
@@ -31,6 +32,7 @@ class Front:
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint = blueprint
         blueprint.joins_fd = shared_memory(JOINS_BYTES)
+        blueprint.store = new_store_memory()
         deployment = blueprint.deployment
         runtime = deployment.groups[0].runtime if blueprint.is_embedded else deployment.runtime
         self.hub = Hub(blueprint.front_threads, runtime.waiting, runtime.spin, blueprint.epoch_ns)

@@ -17,7 +17,9 @@ def host_cpus() -> list[int]:
 
 
 def cores_of(deployment: Deployment) -> int:
-    return sum(group.runtime.nodes * group.runtime.cores for group in deployment.groups)
+    """The real ones that it needs."""
+    runtimes = [group.runtime for group in deployment.groups]
+    return sum(1 if runtime.emulate_cores else runtime.nodes * runtime.cores for runtime in runtimes)
 
 
 def cpus_by_node(deployment: Deployment) -> list[list[int]]:
@@ -43,6 +45,7 @@ def check_processes(deployment: Deployment) -> None:
     count = sum(
         group.runtime.nodes * min(pool.min, group.runtime.cores if shared else pool.min)
         for group in deployment.groups
+        if not group.runtime.has_executors
         for shared in [group.runtime.threads == "event-loop"]
         for pool in group.pools.values()
     )
@@ -53,6 +56,8 @@ def check_processes(deployment: Deployment) -> None:
 def with_host_cores(deployment: Deployment) -> Deployment:
     """For serving: what does not fit is cut down, and a single node with no `cores` gets them all."""
     scenario = deployment.scenario
+    if any(group.runtime.emulate_cores for group in deployment.groups):
+        return deployment
     if not scenario.groups and deployment.runtime.nodes == 1 and "cores" not in scenario.runtime:
         return deploy(scenario, _resized(deployment, len(host_cpus()) / deployment.runtime.cores))
     return deploy(scenario, _resized(deployment, min(1, len(host_cpus()) / cores_of(deployment))))
@@ -97,6 +102,10 @@ def _resized(deployment: Deployment, factor: float) -> dict[str, Any]:
         if cores < runtime.cores:
             settings[f"{own}.io_threads"] = max(1, min(int(runtime.io_threads * factor), cores - 1))
             settings[f"{own}.pin"] = runtime.pin and cores > 1
+            if runtime.dispatcher_cores:
+                settings[f"{own}.dispatcher_cores"] = max(
+                    1, runtime.dispatcher_cores * cores // runtime.cores
+                )
     return settings
 
 

@@ -49,6 +49,9 @@ cdef int open_link(Link* link, object end) except -1:
             PyErr_SetFromErrno(OSError)
         close(end.fds[2])
         link.inward, link.outward = rings + <int>end.side, rings + 1 - <int>end.side
+        # It may take over from a process that has died.
+        link.taken, link.written = load(link.inward.taken), load(link.outward.written)
+        link.taken_by_reader = load(link.outward.taken)
     return 0
 
 

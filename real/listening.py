@@ -27,10 +27,14 @@ def listen(host: str, port: int) -> socket.socket:
         raise InputError(f"cannot listen on port {port} of {host}: {error}") from None
 
 
+def url_of(server: socket.socket) -> str:
+    host, port = server.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 class Listener:
     def __init__(self, server: socket.socket, gateway: Any, deployment: Deployment, pages: Pages) -> None:
-        host, port = server.getsockname()[:2]
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self.url = url_of(server)
         self.clients: set[HttpClient] = set()
         self.pages = pages
         self.routes: dict[bytes, int] = {}  # the function at each path
@@ -51,7 +55,8 @@ class Listener:
         for index, (name, function) in enumerate(deployment.scenario.functions.items()):
             if function.http_get or function.query_as_input or index in self.manners:
                 self.manners[index] = function.http_get, function.query_as_input
-            self.routes[f"/function/{name}".encode()] = index
+            for folder in ("function", deployment.service_of[name]):
+                self.routes[f"/{folder}/{name}".encode()] = index
 
     def ask_page(self, path: bytes, client: HttpClient, number: int) -> None:
         """From an I/O thread."""

@@ -8,7 +8,7 @@ import os
 import time
 
 cdef extern from "<sys/prctl.h>":
-    const int PR_SET_PDEATHSIG, PR_SET_NAME
+    const int PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_TIMERSLACK
     int prctl(int option, ...)
 
 cdef extern from "<time.h>":
@@ -27,6 +27,11 @@ def name_thread(str name):
     """As `ps` and `top` show it. The kernel keeps 15 bytes."""
     cdef bytes encoded = name.encode(errors="replace")
     prctl(PR_SET_NAME, <char*>encoded)
+
+
+def sharpen_timers():
+    """By default the kernel lets this thread's sleeps run 50 us over."""
+    prctl(PR_SET_TIMERSLACK, <unsigned long>1)
 
 
 def cpu_time_ns(int pid):

@@ -20,7 +20,7 @@ from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End, new_channel, shared_memory
 from tailtwin.real.children import Child, Parent
 from tailtwin.real.clients import Clients
-from tailtwin.real.front import Front
+from tailtwin.real.executor_front import new_front
 from tailtwin.real.marks import MARKS_BYTES, Marker
 from tailtwin.real.nodes import answer_parent
 from tailtwin.real.status import Status
@@ -158,6 +158,7 @@ class Run:
         scenario, requests = self._deployment.scenario, clients.tally.requests(clients.offered)
         completed = clients.completed_in_time if saturated else requests.completed
         cost_us = busy_cores * measured_ns / US / completed if completed else None
+        emulated = self._deployment.groups[0].runtime.emulate_cores
         return Result(
             source="measured",
             saturated=saturated,
@@ -174,7 +175,7 @@ class Run:
             capacity_rps=self._capacity_rps,
             deadlock=None,
             errors=status.errors,
-            measurement=Measurement(clients.lateness.latency(), self._scale, status.lost_workers),
+            measurement=Measurement(clients.lateness.latency(), self._scale, status.lost_workers, emulated),
             over_time=clients.series.over_time(clients.measure_from_ns + measured_ns),
             load_steps=clients.series.load_steps(clients.measure_from_ns + measured_ns),
             seed=scenario.seed,
@@ -185,7 +186,7 @@ class Run:
 
 def _run_front(parent: Parent, blueprint: Blueprint, clients: list[End]) -> None:
     async def run() -> None:
-        front = Front(blueprint)
+        front = new_front(blueprint)
         await front.start(clients=clients)
         parent.reply()
         await answer_parent(parent, front)

@@ -20,6 +20,7 @@ from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import LOOPBACK
 from tailtwin.real.children import Child, Parent
 from tailtwin.real.control import bind_control, serve_control, status
+from tailtwin.real.executor_front import new_front
 from tailtwin.real.front import Front
 from tailtwin.real.host import with_host_cores
 from tailtwin.real.listening import listen
@@ -54,6 +55,8 @@ class Server:
             if response.status != http.HTTPStatus.OK:
                 raise CallFailed(function, _OUTCOME_OF_STATUS.get(response.status, "failed"))
             return response.read()
+        except ConnectionResetError:  # The executor that had the connection has died.
+            raise CallFailed(function, "failed") from None
         finally:
             connection.close()
 
@@ -148,7 +151,7 @@ async def _serve(
     on_ready: Callable[[Front, Status], object],
 ) -> None:
     """The first signal drains; a second cuts the draining short."""
-    front, signals = Front(blueprint), asyncio.Queue[int]()
+    front, signals = new_front(blueprint), asyncio.Queue[int]()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     try:

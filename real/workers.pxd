@@ -32,7 +32,14 @@ cdef struct Note:
 ctypedef Job** Jobs
 
 
+cdef class Host:
+    cdef int serve(self, int64_t until_ns) except -1 nogil
+    cdef int send(self) except -1 nogil
+    cdef bint work(self, int64_t amount_ns) except -1 nogil
+
+
 cdef class Worker:
+    cdef Host host  # None if it has its thread to itself
     cdef Plan plan
     cdef Poller poller
     cdef Marker marker  # None unless the run is recorded
@@ -61,6 +68,7 @@ cdef class Worker:
     cdef int resume_script(self, Job* job, void* waiter, Message* answer) except -1 nogil
     cdef int cancel_script(self, Job* job) except -1 nogil
 
+    cdef inline int _send(self) except -1 nogil
     cdef inline int _put_down(self) except -1 nogil
     cdef int _hear(self, Message* message) except -1 nogil
     cdef int _begin(self, Message* message) except -1 nogil

@@ -45,7 +45,22 @@ from tailtwin.model.runtime import Runtime
 from tailtwin.real.channels import End
 
 
+class Host:
+    """For an executor to override: it shares a worker's thread, and stands in for its channel."""
+
+    def serve(self, until_ns: int) -> int:
+        return 0
+
+    def send(self) -> int:
+        return 0
+
+    def work(self, amount_ns: int) -> bool:
+        """Returns whether it has seen to the work itself."""
+        return False
+
+
 class Worker:
+    host: Host | None
     link: Link
     alarms: Alarms
     jobs: Recycler
@@ -81,6 +96,8 @@ class Worker:
 
     def serve(self, until_ns: int) -> int:
         """Until then, or until `interrupted`. It takes at least one turn."""
+        if self.host is not None:
+            return self.host.serve(until_ns)
         while True:
             self.poller.send(self.link)
             if self.link.broken or self.link.ended:
@@ -112,7 +129,9 @@ class Worker:
         return 0
 
     def work(self, amount_ns: int) -> int:
-        self.poller.send(self.link)
+        self._send()
+        if self.host is not None and self.host.work(amount_ns):
+            return 0
         if self.marker is None:
             burn(amount_ns)
         else:
@@ -178,7 +197,10 @@ class Worker:
     def _put_down(self) -> int:
         if self.marker is not None:
             self.marker.end_run()
-        return self.poller.send(self.link)
+        return self._send()
+
+    def _send(self) -> int:
+        return self.poller.send(self.link) if self.host is None else self.host.send()
 
     def _hear(self, message: Message) -> int:
         if message.header.kind == CALL_MESSAGE:

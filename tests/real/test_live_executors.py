@@ -1,0 +1,140 @@
+"""The per-core runtime on the live engine. Its cores are emulated wherever more than one is needed."""
+
+import gc
+import http.client
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+from live import application, eventually, post
+from test_both_worlds import EVERY_STEP, counts, small
+
+import tailtwin
+from tailtwin.policies import Placement
+
+EMULATED = {"preset": "pyrosome", "cores": 3, "emulate_cores": True, "grace": "200ms"}
+
+
+class Apart(Placement):
+    """The first core has the clients, the next their calls, and the last the calls that those make."""
+
+    def place(self, call, cores, now_ns):
+        return cores[1 if call.parent is None else 2]
+
+
+async def count(ctx, payload):
+    for _ in range(int(payload)):
+        while True:
+            total, version = await ctx.db_get("total")
+            if await ctx.db_set("total", (total or 0) + 1, version):
+                break
+    return b"%d" % (await ctx.db_get("total"))[0]
+
+
+async def counters(ctx, payload):
+    await ctx.gather(*[ctx.call("count", payload) for _ in range(4)])
+    assert await ctx.db_get("total") == (None, 0)
+
+
+async def die_holding_the_table(ctx, payload):
+    gc.unfreeze()
+    [process] = [found for found in gc.get_objects() if type(found).__name__ == "CoreProcess"]
+    with process.table:
+        os._exit(4)
+
+
+async def affinity(ctx, payload):
+    return b"%d" % len(os.sched_getaffinity(0))
+
+
+@pytest.fixture(scope="module")
+def server():
+    names = ["echo", "relay", "pid", "broken", "careful", "crash", "asyncio_user"]
+    late = {"timeout": "100ms"}
+    scenario = application(*names, runtime=EMULATED, endless=late, forever=late, plain={"service": "text"})
+    scenario["functions"]["holder"] = {"handler": die_holding_the_table}
+    with tailtwin.serve(scenario | {"policies": {"placement": Apart}}) as served:
+        yield served
+
+
+def all_up(server, lost):
+    def answers():
+        with suppress(tailtwin.CallFailed):
+            return server.call("careful", b"pid") == b"%d" % server.status().pools["pid"].pids[2]
+
+    eventually(lambda: server.status().lost_workers == lost and answers())
+
+
+@pytest.mark.parametrize("size", [0, 960, 961, 3_000_000])
+def test_a_payload_crosses_cores_whole(server, size):
+    payload = os.urandom(size)
+    assert server.call("relay", payload) == payload
+
+
+def test_a_function_is_reached_by_its_service(server):
+    connection = http.client.HTTPConnection(server.host, server.port)
+    connection.request("POST", "/text/plain", b"a")
+    assert connection.getresponse().read() == b"A"
+    connection.close()
+
+
+def test_an_exception_or_a_timeout_touches_no_other_service(server):
+    before = server.status()
+    assert post(server, "broken")[0] == 500
+    assert post(server, "forever")[0] == 504
+    assert [server.call("careful", name) for name in (b"broken", b"forever")] == [b"failed", b"timed out"]
+    assert server.call("asyncio_user", b"b") == b"bCd\n"
+    after = server.status()
+    assert after.pools["echo"].pids == before.pools["echo"].pids
+    assert "KeyError" in after.errors["broken"]
+    eventually(lambda: not server.status().pools["forever"].running)
+
+
+@pytest.mark.parametrize(
+    ("killer", "outcome"), [(b"crash", b"failed"), (b"holder", b"failed"), (b"endless", b"timed out")]
+)
+def test_an_executor_that_dies_or_hangs_is_replaced_and_stalls_no_other(server, killer, outcome):
+    before = server.status()
+    assert server.call("careful", killer) == outcome
+    assert server.call("echo", b"still") == b"still"
+    all_up(server, before.lost_workers + 1)
+    pids = server.status().pools["echo"].pids
+    assert [pid in before.pools["echo"].pids for pid in pids] == [True, True, False]
+
+
+def test_the_executor_that_takes_the_network_is_replaced_too(server):
+    before = server.status()
+    os.kill(before.pools["echo"].pids[0], 9)
+    all_up(server, before.lost_workers + 1)
+    assert server.status().requests.completed > before.requests.completed
+
+
+@pytest.mark.parametrize("runtime", [EMULATED, {}], ids=["pyrosome", "tailtwin"])
+def test_concurrent_increments_lose_no_update(runtime):
+    functions = {"count": {"handler": count, "workers": 2}, "counters": {"handler": counters}}
+    with tailtwin.serve(
+        {"functions": functions, "load": {"mix": {"count": 1}}, "runtime": runtime}
+    ) as served:
+        with ThreadPoolExecutor(3) as clients:
+            list(clients.map(served.call, ["counters"] * 3, [b"250"] * 3))
+        assert served.call("count", b"0") == b"3000"
+
+
+def test_an_executor_is_pinned():
+    with tailtwin.serve(
+        {"functions": {"f": {"handler": affinity}}, "runtime": {"preset": "pyrosome"}}
+    ) as served:
+        assert served.call("f") == b"1"
+
+
+@pytest.mark.parametrize("placement", ["work-stealing", {"use": "hard-partition", "fuse": "always"}], ids=str)
+def test_both_worlds_make_the_same_calls(placement):
+    runtime = EMULATED | {"dispatcher_cores": 2}
+    scenario = small(
+        EVERY_STEP, runtime=runtime, policies={"placement": placement}, load={"mix": {"front": 1}}
+    )
+    measured = tailtwin.measure(scenario)
+    assert counts(measured)[:4] == counts(tailtwin.simulate(scenario))[:4]
+    assert measured.measurement.emulated
+    assert "emulated" in str(measured)
