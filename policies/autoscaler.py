@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tailtwin.model.deployment import NodeGroup
+from tailtwin.model.errors import PolicyError
+from tailtwin.model.units import MS
 from tailtwin.policies.router import Router
 from tailtwin.policies.scaler import Fleet, Scaler
 
@@ -29,6 +31,8 @@ class Autoscaler:
 
     def swap(self, scaler: Scaler, key: int, now_ns: int) -> None:
         """Put another scaler in charge of the nodes as they are."""
+        if not isinstance(scaler.interval_ns, int | float) or not scaler.interval_ns >= MS:
+            raise PolicyError(f"{type(scaler).__name__}.interval_ns must be a millisecond or more")
         self.router.add_listener(self.group.name, scaler, key, now_ns)
         self.scaler = scaler
 

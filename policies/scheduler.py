@@ -18,6 +18,7 @@ from cython.cimports.tailtwin.model.draws import FOR_POLICIES, NEVER, derive, ro
 from cython.cimports.tailtwin.policies.core_table import CoreTable
 from cython.cimports.tailtwin.policies.core_views import CoreView
 from cython.cimports.tailtwin.policies.dispatcher import Dispatcher
+from cython.cimports.tailtwin.policies.handover import catch_up
 from cython.cimports.tailtwin.policies.hooks import ON_ARRIVAL, ON_COMPLETE, ON_START, Hook, bit
 from cython.cimports.tailtwin.policies.placement import Placement
 from cython.cimports.tailtwin.policies.policy import Policy
@@ -200,6 +201,7 @@ class Scheduler:
         placement.table, placement.own = self.table, self.core.index
         placement.attach(self.dispatcher.view, derive(~self.dispatcher.key, self.dispatcher.inputs), now_ns)
         placement.seat()
+        catch_up(placement, self.dispatcher.calls)
         self.listeners, self.placement = placement.ask_listeners(), placement
         return self.tick(now_ns)
 

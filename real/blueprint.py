@@ -86,7 +86,9 @@ class Blueprint:
 
     def io_cpus(self, node: int, thread: int) -> list[int]:
         """A gateway of its own and the load generator go where the first node's first I/O thread does."""
-        return [self.cpus[node][thread]] if self.deployment.group_of(node).runtime.pin else self.cpus[node]
+        runtime = self.deployment.group_of(node).runtime
+        is_pinned = runtime.pin or (runtime.has_executors and not runtime.emulate_cores)
+        return [self.cpus[node][thread]] if is_pinned else self.cpus[node]
 
     def worker_cpus(self, node: int) -> list[int]:
         runtime = self.deployment.group_of(node).runtime

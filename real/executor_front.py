@@ -5,12 +5,16 @@ import os
 import socket
 import sys
 import time
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 from tailtwin.model.errors import EngineError, InputError, PolicyError
+from tailtwin.model.goals import Goal
+from tailtwin.real.guard import Totals
+from tailtwin.real.keeper import KEPT_POLICIES
 from tailtwin.policies.tally import Tally
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End
@@ -23,7 +27,7 @@ from tailtwin.real.shared_table import SharedTable
 from tailtwin.real.status import PoolStatus, Status
 
 WATCH_S = 0.25
-READING_PATIENCE_S = 1  # when serving: an executor that is busy for longer is shown as it last was
+PATIENCE_S = 1  # when serving: an executor that is busy for longer is shown as it last was
 RESTART_PAUSE_S = 1
 
 
@@ -37,18 +41,20 @@ class Occupant:
     def __init__(self, blueprint: Blueprint, seat: Seat) -> None:
         self.child = Child(run_executor, blueprint, seat, os.getpid(), fds=[blueprint.joins_fd, *seat.fds])
         self.pid = self.child.process.pid
-        self.reading: CoreReading | None = None
+        self.has_policies = False  # those that have been swapped in
+        self.answers: dict[str, Any] = {}  # the latest, by topic
         self._talk = ThreadPoolExecutor(1)
-        self._asked: asyncio.Future[Any] | None = None
+        self._asked: dict[str, asyncio.Task[None]] = {}
         self.started = asyncio.get_running_loop().run_in_executor(self._talk, self.child.reply)
 
     def ask(self, method: str, *arguments: Any) -> asyncio.Future[Any]:
         return asyncio.get_running_loop().run_in_executor(self._talk, self.child.ask, method, *arguments)
 
-    async def read(self, patience_s: float | None) -> None:
-        if self._asked is None or self._asked.done():
-            self._asked = asyncio.create_task(self._read())
-        await asyncio.wait([self._asked], timeout=patience_s)
+    async def refresh(self, topic: str, question: Sequence[Any], patience_s: float | None) -> None:
+        """One that is in a long task keeps its last answer for now."""
+        if topic not in self._asked or self._asked[topic].done():
+            self._asked[topic] = asyncio.create_task(self._note_answer(topic, question))
+        await asyncio.wait([self._asked[topic]], timeout=patience_s)
 
     async def death(self) -> None:
         loop, died, pidfd = asyncio.get_running_loop(), asyncio.Event(), os.pidfd_open(self.pid)
@@ -59,9 +65,9 @@ class Occupant:
             loop.remove_reader(pidfd)
             os.close(pidfd)
 
-    async def _read(self) -> None:
+    async def _note_answer(self, topic: str, question: Sequence[Any]) -> None:
         with suppress(EngineError):
-            self.reading = await self.ask("reading")
+            self.answers[topic] = await self.ask(*question)
 
 
 class ExecutorFront(Front):
@@ -74,11 +80,16 @@ class ExecutorFront(Front):
         self._readings: list[CoreReading] = []
         self._tasks: list[asyncio.Task[None]] = []
         self._lost = self._lost_cpu_ns = 0
+        self._swapping = asyncio.Lock()
+        self._prepared: dict[str, Any] = {}  # these two are by kind, for the executors that start later
+        self._installed: defaultdict[str, deque[Any]] = defaultdict(lambda: deque(maxlen=KEPT_POLICIES))
 
     async def start(self, server: socket.socket | None = None, clients: Sequence[End] = ()) -> None:
         self._server, self._clients, self._url = server, list(clients), url_of(server) if server else None
         self._occupants = [self._occupant(core) for core in range(self._runtime.cores)]
         await asyncio.gather(*[occupant.started for occupant in self._occupants])
+        for occupant in self._occupants:
+            occupant.has_policies = True
         self._tasks = [asyncio.create_task(self._keep_occupied(core)) for core in range(self._runtime.cores)]
         self._tasks.append(asyncio.create_task(self._kill_the_stuck()))
 
@@ -107,20 +118,13 @@ class ExecutorFront(Front):
         return living_ns + self._lost_cpu_ns + self._table.slept_ns + time.process_time_ns()
 
     async def ask_nodes(self, method: str, *arguments: Any) -> list[Any]:
-        """Each executor answers as a node would. One that dies meanwhile is left out."""
+        """Each executor answers as a node would."""
         if method == "reading":
             return [reading.node for reading in self._readings]
-        asked = [occupant.ask(method, *arguments) for occupant in self._occupants]
-        answers = await asyncio.gather(*asked, return_exceptions=True)
-        for answer in answers:
-            if isinstance(answer, Exception) and not isinstance(answer, EngineError):
-                raise answer
-        return [answer for answer in answers if not isinstance(answer, EngineError)]
+        return await _ask_each(self._occupants, method, *arguments)
 
     async def status(self) -> Status:
-        patience_s = READING_PATIENCE_S if self._url else None
-        await asyncio.gather(*[occupant.read(patience_s) for occupant in self._occupants])
-        living = [occupant.reading for occupant in self._occupants if occupant.reading]
+        living: list[CoreReading] = await self._latest("reading", "reading")
         self._readings = readings = living + self._last_readings
         status, requests = await super().status(), Tally(self.gateway.tally.names)
         for reading in readings:
@@ -130,6 +134,41 @@ class ExecutorFront(Front):
         status.connections = sum(reading.connections for reading in living)
         status.pools, status.lost_workers = self._pools(), self._lost
         return status
+
+    async def _latest(self, topic: str, *question: Any) -> list[Any]:
+        occupants = [occupant for occupant in self._occupants if occupant.has_policies]
+        patience_s = PATIENCE_S if self._url else None
+        await asyncio.gather(*[occupant.refresh(topic, question, patience_s) for occupant in occupants])
+        return [occupant.answers[topic] for occupant in occupants if topic in occupant.answers]
+
+    async def _ask_totals(self, goals: list[Goal]) -> list[list[Totals]]:
+        return await self._latest(repr(goals), "totals", goals)
+
+    async def _ask_keepers(self, method: str, *arguments: Any) -> list[Any]:
+        if not arguments:
+            return await self._latest(method, "ask_keeper", method)
+        async with self._swapping:
+            occupants = [occupant for occupant in self._occupants if occupant.has_policies]
+            answers, kind = await _ask_each(occupants, "ask_keeper", method, *arguments), arguments[0]
+            for occupant in occupants:
+                occupant.answers.pop("faults", None)
+            if method == "prepare":
+                self._prepared[kind] = arguments[1]
+            elif method == "install":
+                self._installed[kind].append(self._prepared.pop(kind))
+            elif self._installed[kind]:
+                self._installed[kind].pop()
+            return answers
+
+    async def _hand_over_policies(self, occupant: Occupant) -> None:
+        async with self._swapping:
+            for kind, earlier in self._installed.items():
+                for chosen in earlier:
+                    await occupant.ask("ask_keeper", "prepare", kind, chosen)
+                    await occupant.ask("ask_keeper", "install", kind)
+            for kind, chosen in self._prepared.items():
+                await occupant.ask("ask_keeper", "prepare", kind, chosen)
+            occupant.has_policies = True
 
     def _pools(self) -> dict[str, PoolStatus]:
         """Every executor is a worker of every service."""
@@ -158,13 +197,15 @@ class ExecutorFront(Front):
             self._lost_cpu_ns += cpu_time_ns(dead.pid)
             status = dead.child.process.wait()
             self._log(f"the executor of core {core} (pid {dead.pid}) was lost, with status {status}")
-            if dead.reading:
-                self._last_readings.append(dead.reading)
+            if "reading" in dead.answers:
+                self._last_readings.append(dead.answers["reading"])
             self._occupants[core] = self._occupant(core)
             try:
                 await self._occupants[core].started
+                await self._hand_over_policies(self._occupants[core])
             except (EngineError, InputError, PolicyError) as error:
                 self._log(f"the executor of core {core} cannot be started: {error}")
+                self._occupants[core].child.process.kill()
                 await asyncio.sleep(RESTART_PAUSE_S)
 
     async def _kill_the_stuck(self) -> None:
@@ -176,3 +217,13 @@ class ExecutorFront(Front):
     def _log(self, text: str) -> None:
         if self.blueprint.logs:
             print(f"tailtwin: {text}", file=sys.stderr, flush=True)
+
+
+async def _ask_each(occupants: Sequence[Occupant], method: str, *arguments: Any) -> list[Any]:
+    """One that dies meanwhile is left out."""
+    asked = [occupant.ask(method, *arguments) for occupant in occupants]
+    answers = await asyncio.gather(*asked, return_exceptions=True)
+    for answer in answers:
+        if isinstance(answer, Exception) and not isinstance(answer, EngineError):
+            raise answer
+    return [answer for answer in answers if not isinstance(answer, EngineError)]

@@ -6,11 +6,14 @@ import os
 import resource
 import socket
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tailtwin.model.errors import EngineError, InputError, PolicyError
+from tailtwin.model.goals import Goal
+from tailtwin.real.guard import Totals, totals_of
+from tailtwin.real.keeper import Keeper
 from tailtwin.model.handlers import Handlers
 from tailtwin.model.plan import Plan
 from tailtwin.model.result import Calls
@@ -23,7 +26,7 @@ from tailtwin.real.handlers import HandlerWorker
 from tailtwin.real.hub import Hub, Peer
 from tailtwin.real.joins import Joins
 from tailtwin.real.listening import Listener
-from tailtwin.real.nodes import NodeReading
+from tailtwin.real.nodes import NodeReading, invoke
 from tailtwin.real.processes import die_with_parent, name_thread, sharpen_timers
 from tailtwin.real.shared_table import SharedTable
 from tailtwin.real.store import SharedStore
@@ -91,6 +94,9 @@ class CoreProcess:
         self.engine.gateway, peer = self.hub.local_peers()
         self.gateway.add_node(0, [peer])
         self._executor = Executor(self.engine, self._worker)
+        deciders: Any = dict.fromkeys(("concurrency", "ordering", "placement"), self.engine)
+        chosen = {"balancer": deployment.balancer} | deployment.groups[0].policies
+        self._keeper = Keeper(self.hub, {"balancer": self.gateway} | deciders, chosen)
 
     def run(self) -> None:
         gc.freeze()
@@ -114,12 +120,18 @@ class CoreProcess:
     def has_clients(self) -> bool:
         return any(listener.clients for listener in self._listeners)
 
+    def totals(self, goals: list[Goal]) -> list[Totals]:
+        return [totals_of(self.gateway, goal) for goal in goals]
+
+    async def ask_keeper(self, method: str, *arguments: Any) -> Any:
+        answer = await invoke(self._keeper, method, arguments)
+        self._listen_or_stop()
+        return answer
+
     def reading(self) -> CoreReading:
         engine, gateway = self.engine, self.gateway
-        policies = (engine.dispatcher.concurrency, engine.dispatcher.ordering, engine.scheduler.placement)
-        faults = [policy.fault for policy in (*policies, gateway.router.balancer) if policy.fault]
         calls = Calls(engine.external_calls, engine.internal_calls)
-        node = NodeReading(engine.tally.counts(), calls, {}, self._errors, faults, 0)
+        node = NodeReading(engine.tally.counts(), calls, {}, self._errors, 0)
         connections = sum(len(listener.clients) for listener in self._listeners)
         return CoreReading(node, gateway.tally.counts(), gateway.offered, connections)
 
@@ -129,7 +141,7 @@ class CoreProcess:
                 Peer().open(self.gateway, end)
         self._executor.open()
         self._listen_or_stop()
-        asyncio.get_running_loop().add_reader(self._parent.connection, self._answer)
+        asyncio.get_running_loop().add_reader(self._parent.connection, self._hear_parent)
         self._parent.reply()
 
     def _listen_or_stop(self) -> None:
@@ -142,9 +154,12 @@ class CoreProcess:
             self._listeners[-1].drain()
         self._is_listening = server is not None
 
-    def _answer(self) -> None:
-        method, arguments = self._parent.request()
+    def _hear_parent(self) -> None:
+        """It asks one thing at a time."""
+        self._answering = asyncio.create_task(self._answer(*self._parent.request()))
+
+    async def _answer(self, method: str, arguments: Sequence[Any]) -> None:
         try:
-            self._parent.reply(getattr(self, method)(*arguments))
-        except (InputError, PolicyError, EngineError) as error:
+            self._parent.reply(await invoke(self, method, arguments))
+        except Exception as error:
             self._parent.reply(error=error)

@@ -11,6 +11,7 @@ from posix.time cimport CLOCK_MONOTONIC, TIMER_ABSTIME, clock_nanosleep, timespe
 
 from tailtwin.model.draws cimport FIRST_STEP, NEVER, derive
 from tailtwin.policies.inputs cimport COMPLETE, InputKind
+from tailtwin.policies.policy cimport Policy
 from tailtwin.policies.records cimport (
     COMPLETED,
     FAILED,
@@ -100,6 +101,14 @@ cdef class CoreEngine(Engine):
         self.peer.role, self.peer.references = self, 1
         for thread in range(self.dispatcher.pools.count):
             self.add_worker(thread, self.peer)
+
+    def policy_of(self, kind):
+        return self.scheduler.placement if kind == "placement" else Engine.policy_of(self, kind)
+
+    def swap(self, kind, Policy policy):
+        policy.contained = True
+        self.scheduler.swap(policy, self.hub.now_ns)
+        self._obey()
 
     cdef int expire(self) except -1 nogil:
         Engine.expire(self)

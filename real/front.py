@@ -8,12 +8,14 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from tailtwin.model.goals import Goal
 from tailtwin.model.result import Calls
 from tailtwin.model.units import SECOND
 from tailtwin.policies.tally import Tally
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End, new_channel, shared_memory
 from tailtwin.real.gateway import Gateway
+from tailtwin.real.guard import Totals, totals_of
 from tailtwin.real.hub import Hub, Peer
 from tailtwin.real.joins import JOINS_BYTES
 from tailtwin.real.keeper import Keeper
@@ -40,7 +42,7 @@ class Front:
             self.hub.record(blueprint.marks)
         self.gateway = Gateway(self.hub, deployment, blueprint.max_backlog)
         self._keeper = Keeper(self.hub, {"balancer": self.gateway}, {"balancer": deployment.balancer})
-        self.swapper = Swapper(deployment, self.gateway, self._ask_keepers)
+        self.swapper = Swapper(deployment, blueprint.epoch_ns, self._ask_keepers, self._ask_totals)
         self.swap = self.swapper.swap
         self.nodes: list[Node | RemoteNode] = []
         self.node_lost = asyncio.Event()
@@ -128,6 +130,9 @@ class Front:
             errors={name: text for reading in readings for name, text in reading.errors.items()},
             faults=list(filter(None, faults)),
         )
+
+    async def _ask_totals(self, goals: list[Goal]) -> list[list[Totals]]:
+        return [[totals_of(self.gateway, goal) for goal in goals]]
 
     async def _ask_keepers(self, method: str, *arguments: Any) -> list[Any]:
         own = await invoke(self._keeper, method, arguments)

@@ -1,6 +1,7 @@
 """Judges a serving gateway's recent requests against latency goals."""
 
 import math
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from tailtwin.model.goals import LOST, Goal
@@ -9,29 +10,30 @@ from tailtwin.model.units import US
 LEAST_FOR_A_MEAN = 100
 
 
-class _Totals(NamedTuple):
+class Totals(NamedTuple):
     requests: int
     amount: float  # the requests that missed the goal or, for a mean, the sum of the latencies
+    overdue: int  # still unanswered past the bound
+
+
+AskTotals = Callable[[list[Goal]], Awaitable[list[list[Totals]]]]  # of each gateway
 
 
 class Guard:
     """A request that is shed, times out or is still unanswered past the bound is as bad as a slow one."""
 
-    def __init__(self, gateway: Any, goals: list[Goal]) -> None:
-        self._gateway, self._goals = gateway, goals
-        self.start_afresh()
+    def __init__(self, ask_totals: AskTotals, goals: list[Goal]) -> None:
+        self._ask_totals, self._goals = ask_totals, goals
 
-    def start_afresh(self) -> None:
-        with self._gateway.hub:
-            self._before = [self._totals(goal) for goal in self._goals]
+    async def start_afresh(self) -> None:
+        self._before = await self._totals()
 
-    def breach(self) -> str | None:
+    async def breach(self) -> str | None:
         """How a goal has been missed since the start, by more than chance would explain."""
-        for goal, before in zip(self._goals, self._before, strict=True):
-            with self._gateway.hub:
-                now = self._totals(goal)
-                overdue = 0 if goal.figure in (LOST, "mean") else self._gateway.older_than(goal.bound * US)
-            requests, amount = now.requests - before.requests + overdue, now.amount - before.amount + overdue
+        for goal, before, now in zip(self._goals, self._before, await self._totals(), strict=True):
+            # An executor that dies takes its counts with it.
+            requests = max(0, now.requests - before.requests) + now.overdue
+            amount = now.amount - before.amount + now.overdue
             if goal.figure == "mean":
                 if requests >= LEAST_FOR_A_MEAN and amount > goal.bound * requests:
                     return f"{goal} was missed: the mean was {goal.text(amount / requests)}"
@@ -39,15 +41,24 @@ class Guard:
                 return f"{goal} was missed by {amount:,.0f} of {requests:,} requests"
         return None
 
-    def _totals(self, goal: Goal) -> _Totals:
-        tally = self._gateway.tally
+    async def _totals(self) -> list[Totals]:
+        by_gateway = await self._ask_totals(self._goals)
+        return [
+            Totals(*[sum(totals[index][field] for totals in by_gateway) for field in range(3)])  # type: ignore[arg-type]
+            for index in range(len(self._goals))
+        ]
+
+
+def totals_of(gateway: Any, goal: Goal) -> Totals:
+    with gateway.hub:
+        tally = gateway.tally
         counts = tally.requests(0)
         ended = counts.completed + counts.failed + counts.shed
         if goal.figure == "mean":
-            return _Totals(counts.completed, (tally.latency().mean or 0) * counts.completed)
-        return _Totals(
-            ended, ended - counts.completed if goal.figure == LOST else tally.late(goal.bound * US)
-        )
+            return Totals(counts.completed, (tally.latency().mean or 0) * counts.completed, 0)
+        if goal.figure == LOST:
+            return Totals(ended, ended - counts.completed, 0)
+        return Totals(ended, tally.late(goal.bound * US), gateway.older_than(goal.bound * US))
 
 
 def _allowed(goal: Goal, requests: int) -> float:

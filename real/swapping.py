@@ -15,7 +15,7 @@ from tailtwin.model.result import Record
 from tailtwin.model.units import SECOND, US
 from tailtwin.policies.choosing import name_of_policy, scenario_as_written
 from tailtwin.policies.stamping import stamp_of
-from tailtwin.real.guard import Guard
+from tailtwin.real.guard import AskTotals, Guard
 from tailtwin.real.keeper import Change
 from tailtwin.real.status import Cause, SwapRecord
 
@@ -45,11 +45,11 @@ class Order(Record):
 
 
 class Swapper:
-    def __init__(self, deployment: Deployment, gateway: Any, ask_keepers: AskKeepers) -> None:
+    def __init__(self, deployment: Deployment, epoch_ns: int, ask_keepers: AskKeepers, ask_totals: AskTotals) -> None:
         written = scenario_as_written(deployment.scenario)
         self.served = Served(written, deployment.mix, application_digest(written), deployment.runtime.preset)
         self.history: deque[SwapRecord] = deque(maxlen=KEPT_RECORDS)
-        self._gateway, self._ask_keepers = gateway, ask_keepers
+        self._epoch_ns, self._ask_keepers, self._ask_totals = epoch_ns, ask_keepers, ask_totals
         self._turn = asyncio.Lock()
         self._guard_of: dict[str, Guard] = {}  # by kind
         self._imported: dict[str, str | None] = {}  # the source of each module that was swapped in from
@@ -82,7 +82,8 @@ class Swapper:
                 self._check_unchanged(kind, order.policies[kind], stamp)
             records = [await self._change("install", kind, order.cause) for kind in order.policies]
             if goals:
-                guard = Guard(self._gateway, goals)
+                guard = Guard(self._ask_totals, goals)
+                await guard.start_afresh()
                 self._guard_of |= dict.fromkeys(order.policies, guard)
                 self._start(self._keep_guard(guard, order.watch_s))
         if not self._watches_faults:
@@ -103,7 +104,7 @@ class Swapper:
         if not changes:
             return None
         record = SwapRecord(
-            uptime_s=(time.monotonic_ns() - self._gateway.hub.epoch_ns) / SECOND,
+            uptime_s=(time.monotonic_ns() - self._epoch_ns) / SECOND,
             kind=kind,
             before=changes[0].before,
             after=changes[0].after,
@@ -127,12 +128,12 @@ class Swapper:
         while guard in self._guard_of.values() and time.monotonic() < end_s:
             await asyncio.sleep(GUARD_GLANCE_S)
             async with self._turn:
-                if breach := guard.breach():
+                if breach := await guard.breach():
                     for kind in [kind for kind, own in self._guard_of.items() if own is guard]:
                         await self._change("roll_back", kind, "guard", breach)
             if time.monotonic() > afresh_s:
                 afresh_s += GUARD_WINDOW_S
-                guard.start_afresh()
+                await guard.start_afresh()
 
     def _start(self, job: Any) -> None:
         task = asyncio.create_task(job)

@@ -31,6 +31,7 @@ cdef class Cluster:
     cdef int _open_world(self) except -1
     cdef int _add_node(self, Rules rules, Wiring* wiring) except -1
     cdef int _add_executors(self, Rules rules, Wiring* wiring) except -1
+    cdef int _swap_executors(self, int number, str kind, object chosen) except -1
     cdef int _add_gateway(self, str place) except -1
     cdef Domain* _new_machine(self, int number, list domain_sizes) except NULL
     cdef Thread* _new_threads(self, int count) except NULL

@@ -18,7 +18,7 @@ from cython.cimports.tailtwin.policies.rules import Rules
 from cython.cimports.tailtwin.sim.clients import Clients
 from cython.cimports.tailtwin.sim.crew import Crew
 from cython.cimports.tailtwin.sim.engine import watch_timers
-from cython.cimports.tailtwin.sim.executors import seat_executors
+from cython.cimports.tailtwin.sim.executors import seat_executors, swap_policy
 from cython.cimports.tailtwin.sim.hardware import Domain, Tunables
 from cython.cimports.tailtwin.sim.kernel import Kernel
 from cython.cimports.tailtwin.sim.launcher import add_worker
@@ -91,7 +91,8 @@ class Cluster:
                     self._add_node(rules, wiring)
         self._add_gateway(gateway)
         self.world.client.outside = not is_local
-        start(self.world.client, self.world.nodes.domains if is_local else self._new_machine(-2, [1]))
+        shares_a_core = is_local and not deployment.groups[0].runtime.emulate_cores
+        start(self.world.client, self.world.nodes.domains if shares_a_core else self._new_machine(-2, [1]))
         self.clients.open(self.world, self.plan, deployment.scenario)
 
     @property
@@ -112,9 +113,12 @@ class Cluster:
         if kind == "balancer":
             self.router.swap(new_policy(kind, chosen), now_ns)
             return
-        if kind == "scaler" or "placement" in self.deployment.policy_kinds:
-            raise InputError(f"the simulator cannot swap the {kind} of this runtime")
         for number in range(self.world.node_count):
+            if number in self.schedulers:
+                self._swap_executors(number, kind, chosen)
+                continue
+            if kind == "placement":
+                continue
             dispatcher = cython.cast(Dispatcher, self.dispatchers[number])
             dispatcher.swap(new_policy(kind, chosen), now_ns)
             dispatcher.wake_ns = now_ns  # so that an I/O thread carries out the orders that this leaves
@@ -193,6 +197,16 @@ class Cluster:
         node.tick.route, node.tick.to = wiring.tick, node.io_threads
         node.tick.alarm.callback, node.tick.alarm.target = deliver, node.tick
         return watch_timers(node)
+
+    def _swap_executors(self, number: int, kind: str, chosen: object) -> int:
+        world, node = self.world, self.world.nodes + number
+        for core in range(node.domain_count):
+            swap_policy(node.io_threads + core, new_policy(kind, chosen))
+        if world.client.outside:  # A generator on the node keeps the rings that it has.
+            node.io_thread_count = self.schedulers[number][0].listeners
+            if world.gateway_threads == node.io_threads:
+                world.gateway_thread_count, world.next_gateway_thread = node.io_thread_count, 0
+        return 0
 
     def _add_executors(self, rules: Rules, wiring: Wiring) -> int:
         number, runtime, seed = self.world.node_count, rules.group.runtime, self.deployment.scenario.seed

@@ -4,6 +4,7 @@ from tailtwin.sim.messages cimport Handler, Task, Thread
 from tailtwin.sim.records cimport Job, Node
 
 cdef int seat_executors(Node* node, list schedulers) except -1
+cdef int swap_policy(Thread* thread, object policy) except -1
 
 cdef int on_call(Thread* thread, Task* task) except -1 nogil
 cdef int on_start(Thread* thread, Task* task) except -1 nogil

@@ -54,6 +54,13 @@ def seat_executors(node: Node, schedulers: list[Scheduler]) -> int:
     return 0
 
 
+def swap_policy(thread: Thread, policy: object) -> int:
+    scheduler, now_ns = cython.cast(Scheduler, seat_of(thread).scheduler), world_of(thread).clock.now_ns
+    scheduler.swap(policy, now_ns)
+    scheduler.dispatcher.wake_ns = now_ns  # so that the executor carries out the orders that this leaves
+    return engine.watch_timers(node_of(thread))
+
+
 def on_call(thread: Thread, task: Task) -> int:
     as_call(task).origin.parent = NONE  # The caller's record is in the dispatcher of its own home.
     return _ahead_of_agenda(thread, task, engine.on_internal_call)

@@ -83,7 +83,7 @@ class Run:
     @property
     def cpu_ns(self) -> float:
         """The CPU time that the nodes have used so far."""
-        return readings.cpu_ns(self._cluster)
+        return self._fleets.cpu_ns()
 
     def set_rate(self, rate_rps: float) -> None:
         """Change the rate of an open load from now on."""
@@ -100,7 +100,10 @@ class Run:
         for kind, chosen in by_kind.items():
             if kind not in self._deployment.policy_kinds:
                 raise unknown("kind of policy", kind, self._deployment.policy_kinds)
-            self._cluster.swap(kind, chosen)
+            if kind == "scaler":
+                self._fleets.swap(chosen)
+            else:
+                self._cluster.swap(kind, chosen)
         if "balancer" in by_kind:
             self.env.process(self._tick_balancer())
 

@@ -30,12 +30,19 @@ class Fleets:
         self._launches: dict[int, int] = {}  # by node: the key of its latest start
         self._unseen_ns = 0.0  # CPU time of nodes that were not there: a poller burns its core regardless
         self._absent: dict[int, float] = {}  # with their CPU time as they left
+        self._reviews: dict[Autoscaler, simpy.Process] = {}
         for group in deployment.groups:
             if group.runtime.most_nodes > group.runtime.nodes:
                 scaler = new_policy("scaler", group.policies["scaler"])
                 autoscaler = Autoscaler(cluster.router, group, scaler, self._next_key())
                 self._absent |= dict.fromkeys(autoscaler.nodes[group.runtime.nodes :], 0.0)
-                env.process(self._review(autoscaler))
+                self._note(autoscaler)
+                self._reviews[autoscaler] = env.process(self._review(autoscaler))
+
+    def swap(self, chosen: Any) -> None:
+        for autoscaler, review in self._reviews.items():
+            autoscaler.swap(new_policy("scaler", chosen), self._next_key(), self._env.now)
+            review.interrupt()
 
     def cpu_ns(self) -> float:
         """The CPU time that the nodes have used so far, while they served."""
@@ -47,9 +54,11 @@ class Fleets:
         return max(counts, default=group.runtime.nodes)
 
     def _review(self, autoscaler: Autoscaler) -> Process:
-        self._note(autoscaler)
         while True:
-            yield self._env.timeout(autoscaler.scaler.interval_ns)
+            try:
+                yield self._env.timeout(autoscaler.scaler.interval_ns)
+            except simpy.Interrupt:  # The scaler has been swapped for one with an interval of its own.
+                continue
             changes = autoscaler.review(
                 {node: self._cpu_ns(node) for node in autoscaler.serving}, self._env.now
             )

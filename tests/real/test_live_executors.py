@@ -23,6 +23,11 @@ class Apart(Placement):
         return cores[1 if call.parent is None else 2]
 
 
+class Middle(Placement):
+    def place(self, call, cores, now_ns):
+        return cores[3 if call.function == "plain" else 1]
+
+
 async def count(ctx, payload):
     for _ in range(int(payload)):
         while True:
@@ -108,6 +113,22 @@ def test_the_executor_that_takes_the_network_is_replaced_too(server):
     os.kill(before.pools["echo"].pids[0], 9)
     all_up(server, before.lost_workers + 1)
     assert server.status().requests.completed > before.requests.completed
+
+
+def test_a_swapped_placement_reaches_every_executor_and_those_that_start_later(server):
+    def place_of_a_call():
+        return server.status().pools["pid"].pids.index(int(server.call("careful", b"pid")))
+
+    tailtwin.swap(server.control, placement=Middle, force=True, guard="p99<10s")
+    assert place_of_a_call() == 1
+    before = server.status()
+    assert before.policies["placement"].endswith("Middle")
+    os.kill(before.pools["pid"].pids[1], 9)
+    eventually(lambda: server.status().lost_workers > before.lost_workers)
+    eventually(lambda: place_of_a_call() == 1)
+    assert server.call("plain", b"a") == b"A"  # Middle raises at this, and is taken out again.
+    eventually(lambda: server.status().policies["placement"].endswith("Apart"))
+    assert place_of_a_call() == 2
 
 
 @pytest.mark.parametrize("runtime", [EMULATED, {}], ids=["pyrosome", "tailtwin"])

@@ -66,3 +66,12 @@ def test_a_users_scaler_hears_the_calls_and_is_held_within_bounds():
     assert history(simulate(scaled(Eager, {"rate": 50}, "5s"))) == [(0, 1, 0), (1, 1, 7), (3, 8, 0)]
     with pytest.raises(PolicyError, match="a whole number"):
         simulate(scaled(Vague, {"rate": 50}, "5s"))
+
+
+def test_a_swapped_scaler_takes_over_the_nodes_as_they_are():
+    class Three(Scaler):
+        def replicas(self, fleet, now_ns):
+            return 3
+
+    scenario = scaled("kubernetes", {"rate": 50}, "9s") | {"swaps": [{"at": "4s", "scaler": Three}]}
+    assert history(simulate(scenario)) == [(0, 1, 0), (5, 1, 2), (7, 3, 0)]
