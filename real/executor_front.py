@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 from tailtwin.model.errors import EngineError, InputError, PolicyError
@@ -80,6 +81,7 @@ class ExecutorFront(Front):
         self._readings: list[CoreReading] = []
         self._tasks: list[asyncio.Task[None]] = []
         self._lost = self._lost_cpu_ns = 0
+        self._answering: dict[Connection, asyncio.Task[None]] = {}
         self._swapping = asyncio.Lock()
         self._prepared: dict[str, Any] = {}  # these two are by kind, for the executors that start later
         self._installed: defaultdict[str, deque[Any]] = defaultdict(lambda: deque(maxlen=KEPT_POLICIES))
@@ -183,9 +185,24 @@ class ExecutorFront(Front):
     def _occupant(self, core: int) -> Occupant:
         takes_http = self._server is not None and core < self._runtime.dispatchers
         server_fd = self._server.fileno() if self._server and takes_http else None
-        return Occupant(
-            self.blueprint, Seat(core, self._table.fds, server_fd, self._clients[core : core + 1])
-        )
+        ours, theirs = Pipe()
+        with theirs:
+            seat = Seat(core, self._table.fds, server_fd, self._clients[core : core + 1], theirs.fileno())
+            occupant = Occupant(self.blueprint, seat)
+        asyncio.get_running_loop().add_reader(ours, self._on_page_request, ours)
+        return occupant
+
+    def _on_page_request(self, line: Connection) -> None:
+        async def answer(path: bytes) -> None:
+            page = await self.pages[path]()
+            with suppress(OSError):
+                line.send(page)
+
+        try:
+            self._answering[line] = asyncio.create_task(answer(line.recv()))
+        except (EOFError, OSError):  # Its executor has died.
+            asyncio.get_running_loop().remove_reader(line)
+            self._answering.pop(line, None)
 
     async def _keep_occupied(self, core: int) -> None:
         while True:

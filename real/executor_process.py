@@ -7,6 +7,8 @@ import resource
 import socket
 import sys
 from collections.abc import Sequence
+from functools import partial
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -39,11 +41,12 @@ class Seat(NamedTuple):
     table_fds: list[int]
     server_fd: int | None  # for HTTP
     clients: list[End]
+    pages_fd: int  # to ask the first process for the pages that are about the whole system
 
     @property
     def fds(self) -> list[int]:
         clients = [fd for end in self.clients for fd in end.fds]
-        return [*self.table_fds, *clients, *([] if self.server_fd is None else [self.server_fd])]
+        return [self.pages_fd, *self.table_fds, *clients, *([] if self.server_fd is None else [self.server_fd])]
 
 
 class CoreReading(NamedTuple):
@@ -70,13 +73,14 @@ def run_executor(parent: Parent, blueprint: Blueprint, seat: Seat, front_pid: in
 class CoreProcess:
     def __init__(self, parent: Parent, blueprint: Blueprint, seat: Seat) -> None:
         deployment, epoch_ns = blueprint.deployment, blueprint.epoch_ns
-        runtime, plan = deployment.groups[0].runtime, Plan(deployment)
+        runtime, plan = deployment.groups[0].runtime, Plan(deployment, live=True)
         self._parent, self._blueprint, self._seat = parent, blueprint, seat
         self._server = None if seat.server_fd is None else socket.socket(fileno=seat.server_fd)
         self._listeners: list[Listener] = []
         self._is_listening = False
+        self._pages, self._asking_for_a_page = Connection(seat.pages_fd), asyncio.Lock()
         self._errors: dict[str, str] = {}
-        handlers = Handlers(deployment.scenario)
+        handlers = Handlers(deployment.scenario, live=True)
         handlers.store = SharedStore(blueprint.store)
         joins = Joins(blueprint.joins_fd, plan.join_count)
         # Emulated cores outnumber the real ones, so none of them may spin.
@@ -149,10 +153,16 @@ class CoreProcess:
         server = self._server if self._seat.core < self.engine.scheduler.listeners else None
         if server is not None and not self._is_listening:
             self._listeners = [listener for listener in self._listeners if listener.clients]
-            self._listeners.append(Listener(server.dup(), self.gateway, self._blueprint.deployment))
+            pages: Any = {path: partial(self._page, path) for path in (b"/healthz", b"/metrics")}
+            self._listeners.append(Listener(server.dup(), self.gateway, self._blueprint.deployment, pages))
         elif server is None and self._is_listening:
             self._listeners[-1].drain()
         self._is_listening = server is not None
+
+    async def _page(self, path: bytes) -> Any:
+        async with self._asking_for_a_page:
+            self._pages.send(path)
+            return await asyncio.to_thread(self._pages.recv)
 
     def _hear_parent(self) -> None:
         """It asks one thing at a time."""

@@ -19,7 +19,7 @@ from tailtwin.real.guard import Totals, totals_of
 from tailtwin.real.hub import Hub, Peer
 from tailtwin.real.joins import JOINS_BYTES
 from tailtwin.real.keeper import Keeper
-from tailtwin.real.listening import Listener
+from tailtwin.real.listening import Listener, Pages
 from tailtwin.real.log_process import LogProcess
 from tailtwin.real.nodes import Node, NodeReading, RemoteNode, invoke, start_threads
 from tailtwin.real.processes import cpu_time_ns
@@ -45,6 +45,7 @@ class Front:
         self.swapper = Swapper(deployment, blueprint.epoch_ns, self._ask_keepers, self._ask_totals)
         self.swap = self.swapper.swap
         self.nodes: list[Node | RemoteNode] = []
+        self.pages: Pages = {b"/healthz": self._health, b"/metrics": self._metrics}
         self.node_lost = asyncio.Event()
         self._listener: Listener | None = None
         settings = deployment.scenario.logbook
@@ -65,8 +66,7 @@ class Front:
         log = [self.log.start(self.node_lost.set)] if self.log else []
         await asyncio.gather(*[node.start() for node in self.nodes], *log)
         if server is not None:
-            pages = {b"/healthz": self._health, b"/metrics": self._metrics}
-            self._listener = Listener(server, self.gateway, blueprint.deployment, pages)
+            self._listener = Listener(server, self.gateway, blueprint.deployment, self.pages)
 
     async def drain(self) -> None:
         """Take nothing new, and return when all that was taken has ended. Every call has a deadline."""

@@ -26,7 +26,7 @@ from tailtwin.real.joins import JOINS_BYTES, Joins
 from tailtwin.real.native import NativeWorker, load_library
 from tailtwin.real.processes import die_with_parent, name_thread
 from tailtwin.real.programs import become, command_for
-from tailtwin.real.store import SharedStore
+from tailtwin.real.store import SharedStore, new_store_memory
 from tailtwin.real.workers import Worker
 
 MOST_FDS = 8
@@ -69,7 +69,8 @@ class Launcher:
         self._joins = Joins(blueprint.joins_fd, self._plan.join_count)
         os.close(blueprint.joins_fd)
         self._handlers = Handlers(deployment.scenario, services, live=True)
-        self._handlers.store = SharedStore(blueprint.store)
+        is_sandboxed = self._group.runtime.isolation == "sandbox"  # It may see no other service's store.
+        self._handlers.store = SharedStore(new_store_memory() if is_sandboxed else blueprint.store)
         self._handlers_of: dict[str, dict[str, Any]] = {service: {} for service in services}
         self._libraries: dict[str, tuple[int, ...]] = {}  # by function
         self._commands: dict[str, list[str]] = {}  # by service

@@ -81,6 +81,8 @@ def test_a_function_is_reached_by_its_service(server):
     connection = http.client.HTTPConnection(server.host, server.port)
     connection.request("POST", "/text/plain", b"a")
     assert connection.getresponse().read() == b"A"
+    connection.request("GET", "/metrics")
+    assert b'function="plain"' in connection.getresponse().read()
     connection.close()
 
 
