@@ -70,7 +70,7 @@ class Placement(Policy):
         return self._fuse(cython.cast(Call, call, typecheck=True).record)
 
     def listeners(self, dispatchers: int, now_ns: int) -> int:
-        """Asked as it is put in place: how many of the dispatcher cores, counted from the first, take connections."""
+        """Asked as it is put in place: how many dispatcher cores, from the first, take connections."""
         return self._listeners()
 
     def seat(self) -> int:

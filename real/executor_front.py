@@ -14,14 +14,14 @@ from typing import Any
 
 from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.goals import Goal
-from tailtwin.real.guard import Totals
-from tailtwin.real.keeper import KEPT_POLICIES
 from tailtwin.policies.tally import Tally
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End
 from tailtwin.real.children import Child
 from tailtwin.real.executor_process import CoreReading, Seat, run_executor
 from tailtwin.real.front import DRAIN_CHECK_S, Front
+from tailtwin.real.guard import Totals
+from tailtwin.real.keeper import KEPT_POLICIES
 from tailtwin.real.listening import url_of
 from tailtwin.real.processes import cpu_time_ns
 from tailtwin.real.shared_table import SharedTable

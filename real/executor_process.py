@@ -14,8 +14,6 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tailtwin.model.goals import Goal
-from tailtwin.real.guard import Totals, totals_of
-from tailtwin.real.keeper import Keeper
 from tailtwin.model.handlers import Handlers
 from tailtwin.model.plan import Plan
 from tailtwin.model.result import Calls
@@ -24,9 +22,11 @@ from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End, new_signal
 from tailtwin.real.children import Parent
 from tailtwin.real.executors import CoreEngine, CoreGateway, Executor
+from tailtwin.real.guard import Totals, totals_of
 from tailtwin.real.handlers import HandlerWorker
 from tailtwin.real.hub import Hub, Peer
 from tailtwin.real.joins import Joins
+from tailtwin.real.keeper import Keeper
 from tailtwin.real.listening import Listener
 from tailtwin.real.nodes import NodeReading, invoke
 from tailtwin.real.processes import die_with_parent, name_thread, sharpen_timers
@@ -46,7 +46,12 @@ class Seat(NamedTuple):
     @property
     def fds(self) -> list[int]:
         clients = [fd for end in self.clients for fd in end.fds]
-        return [self.pages_fd, *self.table_fds, *clients, *([] if self.server_fd is None else [self.server_fd])]
+        return [
+            self.pages_fd,
+            *self.table_fds,
+            *clients,
+            *([] if self.server_fd is None else [self.server_fd]),
+        ]
 
 
 class CoreReading(NamedTuple):

@@ -24,8 +24,8 @@ from tailtwin.real.log_process import LogProcess
 from tailtwin.real.nodes import Node, NodeReading, RemoteNode, invoke, start_threads
 from tailtwin.real.processes import cpu_time_ns
 from tailtwin.real.status import PoolStatus, Status
-from tailtwin.real.swapping import Swapper
 from tailtwin.real.store import new_store_memory
+from tailtwin.real.swapping import Swapper
 
 DRAIN_CHECK_S = 0.005
 

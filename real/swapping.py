@@ -45,7 +45,9 @@ class Order(Record):
 
 
 class Swapper:
-    def __init__(self, deployment: Deployment, epoch_ns: int, ask_keepers: AskKeepers, ask_totals: AskTotals) -> None:
+    def __init__(
+        self, deployment: Deployment, epoch_ns: int, ask_keepers: AskKeepers, ask_totals: AskTotals
+    ) -> None:
         written = scenario_as_written(deployment.scenario)
         self.served = Served(written, deployment.mix, application_digest(written), deployment.runtime.preset)
         self.history: deque[SwapRecord] = deque(maxlen=KEPT_RECORDS)

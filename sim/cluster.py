@@ -42,7 +42,6 @@ from cython.cimports.tailtwin.sim.wiring import waiting_of, wire_clients, wire_g
 
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.distributions import times
-from tailtwin.model.errors import InputError
 from tailtwin.model.handlers import Handlers
 from tailtwin.model.units import nanoseconds
 from tailtwin.policies.choosing import new_policy

@@ -118,8 +118,13 @@ def test_a_users_placement_sees_the_cores_and_is_checked():
 def test_a_swap_changes_every_cores_policy_and_keeps_what_is_queued():
     swaps = [{"at": "500us", "placement": {"use": "random", "fuse": "always"}}]
     assert latencies_us(per_core(FAN_OUT, 8, load=arriving(0, 1000), swaps=swaps)) == [100, 400]
-    swaps = [{"at": f"{at}ms", "placement": name, "ordering": "lifo"} for at, name in enumerate(BUILT_IN["placement"])]
-    result = simulate(per_core(FAN_OUT, 16, load={"rate": 35_000}, swaps=swaps[:3] + swaps[4:], duration="8ms"))
+    swaps = [
+        {"at": f"{at}ms", "placement": name, "ordering": "lifo"}
+        for at, name in enumerate(BUILT_IN["placement"])
+    ]
+    result = simulate(
+        per_core(FAN_OUT, 16, load={"rate": 35_000}, swaps=swaps[:3] + swaps[4:], duration="8ms")
+    )
     assert result.requests.completed == result.requests.offered
 
 
