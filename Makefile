@@ -30,6 +30,7 @@ lint: build
 benchmark: build
 	$(INSTALL) --editable '.[benchmarks]'
 	$(BIN)/python benchmarks/simulator.py
+	$(BIN)/python benchmarks/exploring.py
 
 clean:
 	rm -rf .venv build *.egg-info api/_built.json */*.so

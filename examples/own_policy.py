@@ -1,7 +1,8 @@
-"""Write an ordering policy, and rank it beside two built-in ones."""
+"""Write an ordering policy, check it, and rank it beside two built-in ones."""
 
 import tailtwin
 from tailtwin.policies import Ordering
+from tailtwin.testing import check_policy
 
 
 class Lottery(Ordering):
@@ -14,6 +15,7 @@ class Lottery(Ordering):
         return call.received_ns + self.random.uniform(0, self.spread_ns)
 
 
+check_policy(Lottery, examples=20)
 comparison = tailtwin.compare("w1", {"policies.ordering": ["fifo", "lifo", Lottery]}, {"duration": "1s"})
 for row in comparison.rows:
     name = row.settings["policies.ordering"].rpartition(":")[2]

@@ -26,6 +26,12 @@ from tailtwin.policies.thread_models import is_threads_name
 GLANCE_NS = 200 * MS  # A first run is this long. Only if it looks like starvation does a long one follow.
 NAMES = ("a", "b", "c", "d")
 WORK = ("1ms", "200us", "exp(1ms)", "lognormal(median=300us, p99=3ms)")
+# What a system must have for a policy of these kinds to be asked anything.
+_NEEDS: dict[str, Any] = {
+    "placement": {"runtime": {"preset": "pyrosome"}},
+    "scaler": {"runtime": {"max_nodes": 4}, "duration": "100s"},
+    "cut": {"logbook": {}},
+}
 
 Problem = Literal["illegal decision", "deadlock", "starvation", "non-determinism"]
 Tables = dict[str, Any]
@@ -108,7 +114,11 @@ def _systems(draw: st.DrawFn, kind: str, names: list[str]) -> Tables:
     services = {"shared": {"workers": 1}} if any("service" in own for own in functions.values()) else {}
     count = draw(st.sampled_from([1, 2, 3, 4, 8, 16, 32]))
     if draw(st.booleans()):
-        load: Tables = {"arrivals": "closed", "clients": count, "think": "100us"}
+        load: Tables = {
+            "arrivals": "closed",
+            "clients": count,
+            "think": "1s" if kind == "scaler" else "100us",
+        }
     else:
         load = {"arrivals": "recorded", "times": sorted(f"{draw(st.integers(0, 4))}ms" for _ in range(count))}
     entries = names[: draw(st.integers(1, len(names)))]
@@ -118,7 +128,7 @@ def _systems(draw: st.DrawFn, kind: str, names: list[str]) -> Tables:
     }
     if kind == "threading":  # A synchronous mid-tier that called itself could deadlock anyway.
         runtime["mid_tier"] = [functions[names[0]].get("service", names[0])]
-    return {
+    system = {
         "seed": draw(st.integers(1, 1000)),
         "warmup": "0s",
         "duration": format_ns(GLANCE_NS),
@@ -129,6 +139,9 @@ def _systems(draw: st.DrawFn, kind: str, names: list[str]) -> Tables:
         "platform": {"preset": "ideal"},
         "policies": {"concurrency": "unlimited"},
     }
+    if kind == "cut":
+        functions[names[0]]["steps"].append({"append": "100B"})
+    return merged(system, _NEEDS.get(kind, {}))
 
 
 @st.composite

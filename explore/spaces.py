@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 REACH = 8  # A parameter is tried from its own value over this, to its own value times this.
 WIDE = 8  # A range whose ends are this many times apart is searched by ratio.
 SIGNIFICANT_DIGITS = 3
+NARROWINGS = 64
 
 
 class Range(NamedTuple):
@@ -94,8 +95,10 @@ def reopened(deployment: Deployment) -> dict[str, Any]:
 
 def _policies(deployment: Deployment) -> Iterator[tuple[str, str, Any]]:
     """The key and the kind of each, and what the scenario says there."""
-    if sum(group.runtime.nodes for group in deployment.groups) > 1:
+    if sum(group.runtime.most_nodes for group in deployment.groups) > 1:
         yield "policies.balancer", "balancer", deployment.balancer
+    if deployment.scenario.logbook is not None:
+        yield "policies.cut", "cut", deployment.cut
     for group in deployment.groups:
         owner = f'groups."{group.name}".' if group.name else ""
         for kind, chosen in group.policies.items():
@@ -113,6 +116,8 @@ def _parameter_space(policy: Any, cores: int) -> dict[str, Range | Choice]:
         value = _arguments(policy).get(name, parameter.default)
         if isinstance(value, bool):
             space[name] = Choice([False, True])
+        elif isinstance(value, int) and 0 < value < REACH and "float" in str(parameter.annotation):
+            space[name] = Range(value / REACH, float(value * REACH))
         elif isinstance(value, int) and value > 0:
             space[name] = Range(max(1, value // REACH), value * REACH)
         elif isinstance(value, float) and value > 0:
@@ -125,7 +130,27 @@ def _parameter_space(policy: Any, cores: int) -> dict[str, Range | Choice]:
                     space[name] = Range(time_ns / REACH, time_ns * REACH, is_time=True)
         elif value is None and _is_count(parameter):
             space[name] = Range(1, REACH * cores)
-    return space
+        if isinstance(axis := space.get(name), Range) and value is not None:
+            space[name] = _narrowed(axis, policy, name, value)
+    return {name: axis for name, axis in space.items() if not isinstance(axis, Range) or axis.low < axis.high}
+
+
+def _narrowed(axis: Range, policy: Any, name: str, value: Any) -> Range:
+    """To the values around its own that the policy's constructor accepts."""
+
+    def is_accepted(amount: float) -> bool:
+        try:
+            type(policy)(**_arguments(policy) | {name: format_ns(amount) if axis.is_time else amount})
+        except Exception:  # A user's constructor may refuse in any way.
+            return False
+        return True
+
+    def furthest(end: float) -> float:
+        own = nanoseconds(value) if axis.is_time else value
+        tries = (type(end)(end + (own - end) * step / NARROWINGS) for step in range(NARROWINGS))
+        return next(filter(is_accepted, tries), type(end)(own))
+
+    return Range(furthest(axis.low), furthest(axis.high), axis.is_time)
 
 
 def _is_count(parameter: inspect.Parameter) -> bool:

@@ -28,12 +28,12 @@ _BARS = "Bars are 95% intervals. A cross at the top is a run that saturated, who
 
 def comparison_plots(comparison: Comparison) -> Iterator[Plot]:
     rows = comparison.rows
-    if key := _axis_key(rows):
-        yield _curves_plot(rows, key)
     steady = [row for row in rows if not row.saturated] or rows
     load = load_of(max(steady, key=lambda row: row.throughput_rps))
     rivals = [row for row in rows if load_of(row) == load]
     at = f"At {settings_text(load)}. " if load else ""
+    if key := _axis_key(rows):
+        yield _curves_plot(rivals + [row for row in rows if load_of(row) != load], key)
     if len(rivals) > 1:
         yield _ranking_plot(rivals[:MOST_ROWS], at)
     yield from _rivals_plots({_name(row, *load): row for row in rivals}, at)
@@ -104,15 +104,15 @@ def _axis_key(rows: Sequence[Row]) -> str | None:
 
 
 def _curves_plot(rows: Sequence[Row], key: str) -> Plot:
+    """The series come in the order of their first rows, so that a rival has one colour in every figure."""
+
     def place(row: Row) -> float:
         return row.rate_rps or 0 if key == "load.rate" else row.settings[key]
 
-    series: dict[str, list[Row]] = {}
+    series: dict[str, list[Row]] = {_name(row, key): [] for row in rows}
     for row in sorted(rows, key=place):
-        series.setdefault(_name(row, key), []).append(row)
-    shown = sorted(series, key=lambda name: sum(row.rank for row in series[name]) / len(series[name]))[
-        :MOST_SERIES
-    ]
+        series[_name(row, key)].append(row)
+    shown = list(series)[:MOST_SERIES]
 
     def draw(figure: Figure) -> None:
         for axes, name in zip(figure.subplots(1, 2), ("p99", "p50"), strict=True):
@@ -159,11 +159,9 @@ def _draw_curve(axes: Axes, points: Sequence[_Point], index: int) -> Any:
     steady = [(x, y, bounds) for x, row, y, bounds in points if not row.saturated and y is not None]
     margins = _margins([(y, bounds) for _, y, bounds in steady])
     curve = axes.errorbar([x for x, _, _ in steady], [y for _, y, _ in steady], margins, **look(index))
-    beyond = [x for x, row, _, _ in points if row.saturated]
-    top = axes.get_xaxis_transform()
-    axes.plot(
-        beyond, [1 - 0.025 * index] * len(beyond), "x", color=COLOURS[index], transform=top, clip_on=False
-    )
+    if beyond := [x for x, row, _, _ in points if row.saturated]:
+        heights, top = [1 - 0.025 * index] * len(beyond), axes.get_xaxis_transform()
+        axes.plot(beyond, heights, "x", color=COLOURS[index], transform=top, clip_on=False)
     return curve.lines[0]
 
 

@@ -54,16 +54,18 @@ class Tuning(Answer, kw_only=True):
     confirmed: bool  # the best beats the baseline, at 95%
     best: Row
     baseline: Row
+    challenger: Row | None  # the winner of the play-off, unless it failed on the fresh seeds
     frontier: list[Row]  # from the least CPU to the lowest latency
     candidates: list[Candidate]
 
     @property
     def rows(self) -> list[Row]:
-        return list({id(row): row for row in [self.best, self.baseline, *self.frontier]}.values())
+        rows = [self.best, self.baseline, self.challenger, *self.frontier]
+        return list({id(row): row for row in rows if row}.values())
 
     def roles(self, row: Row) -> str:
         roles = {"best": [self.best], "baseline": [self.baseline], "frontier": self.frontier}
-        return ", ".join(role for role, rows in roles.items() if row in rows)
+        return ", ".join(role for role, rows in roles.items() if row in rows) or "challenger"
 
     def plots(self) -> Iterator["Plot"]:
         from tailtwin.explore.sweep_plots import tuning_plots
@@ -188,6 +190,7 @@ def tune(
         confirmed=best.rank < baseline.rank,
         best=best,
         baseline=baseline,
+        challenger=next((row for settings, row in final if settings in winners), None),
         frontier=_frontier([(row.cpu.busy_cores, row.latency_us[objective], row) for row in sound]),
         candidates=[candidate for _, candidate in tried],
     )

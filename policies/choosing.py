@@ -1,7 +1,11 @@
 """From what a scenario says to an instance of a policy, and back."""
 
+import ast
 import copy
 import inspect
+import sys
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from tailtwin.model.deployment import Deployment
@@ -99,7 +103,25 @@ def _named(kind: str, name: str) -> Any:
 def parameters_of(policy: type[Policy]) -> dict[str, inspect.Parameter]:
     if policy.__init__ is object.__init__:
         return {}
-    return dict(list(inspect.signature(policy.__init__).parameters.items())[1:])
+    compiled = getattr(policy.__init__, "__objclass__", None)
+    return dict(
+        list(inspect.signature(_source_init(compiled) if compiled else policy.__init__).parameters.items())[
+            1:
+        ]
+    )
+
+
+@cache
+def _source_init(compiled: type) -> Any:
+    """A compiled constructor keeps no signature, but its source lies beside it."""
+    module = sys.modules[compiled.__module__]
+    source = Path(str(module.__file__)).with_name(f"{compiled.__module__.rpartition('.')[2]}.py")
+    definition: Any = ast.parse(source.read_bytes())
+    for name in (compiled.__name__, "__init__"):
+        definition = next(node for node in definition.body if getattr(node, "name", None) == name)
+    names = dict(vars(module))
+    exec(f"from __future__ import annotations\ndef __init__({ast.unparse(definition.args)}): ...", names)
+    return names["__init__"]
 
 
 def _check_parameters(policy: type[Policy], given: dict[str, Any]) -> None:

@@ -12,6 +12,7 @@ from tailtwin.model.recording import (
     ABSENT,
     AT_ENGINE,
     LEG,
+    OUTCOMES,
     REQUEST,
     ROLES,
     SLICE,
@@ -75,7 +76,8 @@ class _Attempts:
         for column, name in (columns | {"request": "request", "outcome": "outcome"}).items():
             rows[column][closed] = verdicts[name]
         rows["retry"][closed], rows["detached"][closed] = (ids - ids[first])[closing], sends["detached"]
-        rows["parent"][closed] = np.where(sends["related"] == 0, 0, self._ids_of(sends["related"]))
+        is_clients = (sends["kind"] == Kind.SENT) & (sends["related"] == 0)
+        rows["parent"][closed] = np.where(is_clients, 0, self._ids_of(sends["related"]))
 
     def of_jobs(self, marks: Rows) -> tuple[Rows, Rows]:
         """Those of a worker's marks whose attempts are known, and the attempt of each."""
@@ -98,15 +100,20 @@ def _ways(attempts: _Attempts, marks: Rows) -> Rows:
     from_ns = np.where(kinds == Kind.SENT, path["since_ns"], np.roll(path["at_ns"], 1))
     is_verdict = np.isin(kinds, _VERDICTS)
     was_given_up = is_verdict & (kinds_before == Kind.STARTED)
-    was_unstarted = is_verdict & ~was_given_up & (kinds_before != Kind.FINISHED)
-    from_ns[was_given_up] = path["at_ns"][was_given_up]
+    # A worker in a sandbox or another language marks nothing, so all its time counts as work.
+    was_unseen = (
+        is_verdict & (kinds_before == Kind.DISPATCHED) & (path["outcome"] != OUTCOMES.index("timed out"))
+    )
+    was_unstarted = is_verdict & ~was_given_up & ~was_unseen & (kinds_before != Kind.FINISHED)
+    unseen_ns = _stages(work=(path["at_ns"] - from_ns)[was_unseen])
+    legs = [_legs(path[was_unseen], ids[was_unseen], Leg.RUN, from_ns[was_unseen], unseen_ns)]
+    from_ns = np.where(was_given_up | was_unseen, path["at_ns"], from_ns)
 
     stages_ns = _hops(from_ns, path)
     queued = was_unstarted | np.isin(kinds, (Kind.FORWARDED, Kind.DISPATCHED))
     backoff_ns = np.where(kinds_before == Kind.RETRIED, np.maximum(path["since_ns"] - from_ns, 0), 0)
     stages_ns[queued] = _stages(queue=path["at_ns"] - from_ns - backoff_ns, wait=backoff_ns)[queued]
 
-    legs = []
     inbound = (kinds <= Kind.STARTED) | was_unstarted
     outbound = kinds > Kind.FINISHED
     for kind, chosen in ((Leg.INBOUND, inbound), (Leg.OUTBOUND, outbound)):

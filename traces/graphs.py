@@ -100,10 +100,14 @@ def as_svg(whole: nx.DiGraph) -> bytes:
         for row, name in enumerate(column):
             boxes[name] = left, 2.5 * _MARGIN + _ROW_HEIGHT * (row + (rows - len(column)) / 2), width
         left += width + _COLUMN_GAP
-    size = {"width": f"{max(left, 500):.0f}", "height": f"{3 * _MARGIN + _ROW_HEIGHT * rows}"}
-    svg = Element(
-        "svg", size, xmlns="http://www.w3.org/2000/svg", style="font:12px monospace;background:white"
-    )
+    page_width, page_height = round(max(left, 500)), round(3 * _MARGIN + _ROW_HEIGHT * rows)
+    size = {
+        "width": str(page_width),
+        "height": str(page_height),
+        "viewBox": f"0 0 {page_width} {page_height}",
+    }
+    style = f"font:12px monospace;background:white;min-width:{2 * page_width // 3}px"  # A page may shrink it.
+    svg = Element("svg", size, xmlns="http://www.w3.org/2000/svg", style=style)
 
     def add(parent: Element, tag: str, text: str | None = None, **attributes: float | str) -> Element:
         element = SubElement(parent, tag, {key: str(value) for key, value in attributes.items()})

@@ -57,6 +57,11 @@ class Validation(Answer, kw_only=True):
 
         return validation_view(self)
 
+    def plots(self) -> Iterator[Any]:
+        from tailtwin.validation.plots import validation_plots
+
+        return validation_plots(self.cells)
+
     def records(self) -> list[dict[str, Any]]:
         return [
             cell.settings

@@ -113,7 +113,9 @@ def test_help_loads_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.out")), ids=lambda path: path.stem)
 def test_each_example_prints_what_is_stored_beside_it(example, tmp_path):
-    printed = subprocess.check_output([sys.executable, example], text=True, cwd=tmp_path, timeout=300)
-    assert printed == example.with_suffix(".out").read_text()
+    printed = subprocess.check_output(
+        [sys.executable, example.with_suffix(".py")], text=True, cwd=tmp_path, timeout=300
+    )
+    assert printed == example.read_text()

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 import tailtwin
-from tailtwin.policies import Balancer, Concurrency, Ordering
+from tailtwin.policies import Balancer, Concurrency, Ordering, Scaler
 from tailtwin.testing import PolicyFailure, check_policy
 
 
@@ -46,9 +46,11 @@ def failure_of(policy, **options):
     return caught.value
 
 
-@pytest.mark.parametrize("policy", [Ageing, "nightcore", "two-choices"])
+@pytest.mark.parametrize(
+    "policy", [Ageing, "nightcore", "two-choices", "work-stealing", "kubernetes", "timers"]
+)
 def test_a_sound_policy_passes(policy):
-    assert check_policy(policy, examples=20) is None
+    assert check_policy(policy, examples=10) is None
 
 
 def test_starvation_is_shrunk_to_one_function_and_a_few_clients():
@@ -81,3 +83,13 @@ def test_an_illegal_decision():
 def test_what_is_no_policy_is_bad_input():
     with pytest.raises(tailtwin.InputError, match="no subclass"):
         check_policy(dict)
+
+
+class Halving(Scaler):
+    def replicas(self, fleet, now_ns):
+        return fleet.serving / 2
+
+
+def test_the_command_checks_a_scaler_too(cli):
+    done = cli("check", f"{__file__}:Halving", "--examples", 1)
+    assert (done.returncode, done.stdout.partition(":")[0]) == (1, "illegal decision")

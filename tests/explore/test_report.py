@@ -1,9 +1,12 @@
 """Each kind of page, in a real browser with no network."""
 
 import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
 
 import pytest
-from scenarios import ideal
+from scenarios import ROOT, ideal
 
 import tailtwin
 
@@ -43,22 +46,36 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_page_needs_nothing_else_and_names_stay_text(kind, browser, tmp_path):
-    make, sections = KINDS[kind]
-    tailtwin.report(make(), tmp_path / "page.html", title=SCRIPT)
+@contextmanager
+def opened(browser, file, sections):
     with browser.new_context(offline=True) as context:
         page, events = context.new_page(), []
         for event in ("console", "pageerror", "dialog", "request"):
             page.on(event, lambda happening: events.append(getattr(happening, "url", happening)))
-        page.goto((tmp_path / "page.html").as_uri())
+        page.goto(file.as_uri())
         assert events == [page.url]
         assert page.locator("script").count() == 0
+        for section in sections:
+            assert page.locator(f"#{section} svg").bounding_box()["height"] > 50
+        yield page
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_page_needs_nothing_else_and_names_stay_text(kind, browser, tmp_path):
+    make, sections = KINDS[kind]
+    tailtwin.report(make(), tmp_path / "page.html", title=SCRIPT)
+    with opened(browser, tmp_path / "page.html", [*sections, "call-graph"]) as page:
         assert page.title() == SCRIPT
         assert page.locator("main table tbody tr").count() > 0
-        for section in [*sections, "call-graph"]:
-            assert page.locator(f"#{section} svg").bounding_box()["height"] > 50
         assert {SCRIPT, FORMULA} <= set(page.locator("#call-graph text").all_text_contents())
+
+
+def test_the_example_validates_reports_and_swaps_only_if_certified(browser, tmp_path):
+    command = [sys.executable, ROOT / "examples/validate_and_swap.py"]
+    printed = subprocess.check_output(command, text=True, cwd=tmp_path, timeout=300)
+    assert printed.endswith("fifo\n" if (tmp_path / "fifo.json").exists() else "lifo\n")
+    with opened(browser, tmp_path / "validation.html", ["simulated-over-measured", "tail", "stages"]) as page:
+        assert "measured" in page.locator("#stages text").all_text_contents()
 
 
 def test_commands_write_pages_and_figures(cli, tmp_path):

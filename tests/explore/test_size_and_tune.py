@@ -107,3 +107,9 @@ def test_the_frontier_trades_cpu_for_tail():
 def test_a_parameter_that_does_nothing_is_not_confirmed():
     tuning = tune(mmc(27_000, duration="20ms"), {"runtime.spin": ("1us", "1ms")}, trials=4, **HERE)
     assert not tuning.confirmed
+
+
+def test_a_compiled_policys_parameters_are_found():
+    tuning = tune(mmc(27_000, duration="20ms"), None, {"policies.concurrency": "aimd"}, trials=1, **HERE)
+    names = {key.rpartition(".")[2] for key in tuning.candidates[0].settings}
+    assert names == {"initial", "window", "backoff", "tolerance"}

@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import pairwise
 
 import pytest
+from scenarios import arriving
 
 from tailtwin import Simulation
 from tailtwin.model.critical_path import critical_path
@@ -23,9 +24,10 @@ async def napping(ctx, payload):
     await ctx.work("1ms")
 
 
-def scenario(functions, rate_rps=500, **runtime):
-    load = {"rate": rate_rps, "mix": {next(iter(functions)): 1}}
-    tables = {"warmup": "20ms", "duration": "150ms", "load": load, "runtime": {"cores": 1} | runtime}
+def scenario(functions, **runtime):
+    """All arrive early, so that the backlog of a busy machine cannot grow and cut the run short."""
+    load = arriving(*range(0, 20_000, 500), mix={next(iter(functions)): 1})
+    tables = {"warmup": "0s", "duration": "150ms", "load": load, "runtime": {"cores": 1} | runtime}
     return tables | {"functions": functions}
 
 
@@ -47,9 +49,9 @@ def recorded(tables):
     """The recording, once it has been checked to lose no time."""
     run = Run(deploy(tables), record=True)
     result, recording = run.run(), run.recording()
-    assert len(recording.requests) == result.requests.offered - result.requests.unfinished
+    assert len(recording.requests) == result.requests.offered
     calls = sum(function.calls for function in result.functions.values())
-    assert result.saturated or len(recording.attempts) == calls
+    assert len(recording.attempts) == calls
     assert (recording.legs["stages_ns"] >= 0).all()
     for request, latency_ns in zip(recording.requests["request"], recording.latencies_ns, strict=True):
         assert sum(piece.to_ns - piece.from_ns for piece in critical_path(recording, request)) == latency_ns
@@ -82,6 +84,6 @@ def test_attempts_that_time_out_in_a_queue_or_a_worker_are_recorded():
 
 
 def test_work_after_a_librarys_wait_is_still_work():
-    recording = recorded(scenario({"nap": {"handler": napping}}, 100))
+    recording = recorded(scenario({"nap": {"handler": napping}}))
     runs = recording.legs[recording.legs["kind"] == Leg.RUN]
     assert runs["stages_ns"][:, STAGES.index("work")].sum() >= 1e6 * len(recording.requests)
