@@ -1,6 +1,7 @@
 """Reading, importing and replaying traces, beside a bare `json.load` of the same bytes in the same run.
 
     benchmarks/traces.py [FILE...]    made-up traces in each format, or your own JSON files
+    benchmarks/traces.py --fit FILE   how close replay and fit come to the recorded latency
     benchmarks/traces.py --scale      time and peak memory of an import, up to 10 million spans
 
 Each figure is the median of several rounds, in CPU time of all threads.
@@ -39,6 +40,12 @@ SHAPE = [(None, "front", "server", 0, 1)] + [
         (2 + 3 * at, f"service{at}", "client", 0.15 + 0.15 * at, 0.25 + 0.15 * at),
     ]
 ]
+UNCONTENDED = {
+    "platform.preset": "ideal",
+    "runtime.preset": "nightcore",
+    "policies.concurrency": "unlimited",
+    "runtime.cores": 1024,
+}
 TAGS = {"component": "gRPC", "internal.span.format": "proto"}
 
 
@@ -193,6 +200,22 @@ def replay_beside_fit(path):
     print("Requests a second: {} replayed, {} fitted, {} fitted with no tape".format(*speeds))
 
 
+def accuracy(path, folder):
+    tailtwin.replay(path, set=UNCONTENDED, requests=folder / "requests.parquet")
+    rooted = pl.read_parquet(folder / "requests.parquet").filter("rooted")
+    close = ((rooted["replayed_us"] - rooted["recorded_us"]).abs() <= rooted["recorded_us"] / 100).sum()
+    errors = []
+    for steps_only in (False, True):
+        imported = tailtwin.import_traces(path, steps_only=steps_only)
+        light = UNCONTENDED | {"load.arrivals": "constant", "load.rate": 1, "duration": "20000s"}
+        fitted, recorded = (
+            tailtwin.simulate(imported.scenario, light).latency_us,
+            imported.recorded_latency_us,
+        )
+        errors.append(" ".join(f"{name} {fitted[name] / recorded[name] - 1:+.1%}" for name in ("p50", "p99")))
+    print(f"{path.name}: {close} of {len(rooted)} within 1%; fitted {errors[0]}; steps only {errors[1]}")
+
+
 def scale(folder):
     for part in range(100):
         made_up(100_000, part).write_csv(folder / f"{part}.csv")
@@ -208,6 +231,8 @@ def scale(folder):
 def main(folder, arguments):
     if arguments == ["--scale"]:
         return scale(folder)
+    if arguments[:1] == ["--fit"]:
+        return [accuracy(Path(name), folder) for name in arguments[1:]]
     for source in map(Path, arguments):
         content = source.read_bytes()
         path = folder / source.name.removesuffix(".gz")
