@@ -201,7 +201,7 @@ def replay_beside_fit(path):
 
 
 def accuracy(path, folder):
-    tailtwin.replay(path, set=UNCONTENDED, requests=folder / "requests.parquet")
+    tailtwin.replay(path, set={"platform.preset": "ideal"}, requests=folder / "requests.parquet")
     rooted = pl.read_parquet(folder / "requests.parquet").filter("rooted")
     close = ((rooted["replayed_us"] - rooted["recorded_us"]).abs() <= rooted["recorded_us"] / 100).sum()
     errors = []

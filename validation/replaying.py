@@ -1,6 +1,7 @@
 """`replay`: reruns each recorded request, with its own tree, times and arrival."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import msgspec
 import numpy as np
 from rich.console import Group
 
-from tailtwin.model.application import ASSUMED
+from tailtwin.model.application import ASSUMED, Service, Workers
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.display import latency_table, line, result_view
 from tailtwin.model.errors import InputError, inside
@@ -17,6 +18,7 @@ from tailtwin.model.load import Load
 from tailtwin.model.reading import Settings, Source, deploy, name_of, read_tables
 from tailtwin.model.recorder import Recorder
 from tailtwin.model.result import Latency, Result
+from tailtwin.model.scenario import Scenario
 from tailtwin.model.tables import key_parts, merged
 from tailtwin.model.tape import Tape
 from tailtwin.model.units import MAX_NS, SECOND, US
@@ -24,8 +26,8 @@ from tailtwin.sim.capacity import with_plain_rates
 from tailtwin.sim.environment import Environment
 from tailtwin.sim.run import Run
 from tailtwin.traces.cpu import Amounts, function_tables
+from tailtwin.traces.crowding import peak_calls
 from tailtwin.traces.export import export_otlp
-from tailtwin.traces.forest import Forest
 from tailtwin.traces.pools import record
 from tailtwin.traces.request_log import RequestLog
 from tailtwin.traces.scratch import check_output, keep_beside, stash
@@ -97,6 +99,7 @@ def replay(
     for file in (requests, output, otlp):
         check_output(file, files)
     tape, _ = record(forest)
+    peaks = peak_calls(forest)
     functions = function_tables(tape, forest.origins, cpu_share, cpu_use)
     log = None if requests is None else RequestLog(Path(requests), forest)
     settings = {
@@ -116,7 +119,7 @@ def replay(
             and "cores" not in tables.get("runtime", {})
             and ("runtime", "cores") not in given
         ):
-            cores = len(os.sched_getaffinity(0)) if live else _ample_cores(forest)
+            cores = len(os.sched_getaffinity(0)) if live else cores_for(peaks.in_all)
             tables = merged({"runtime": {"cores": cores}}, tables)
             why = "as this host has" if live else "so that little queues twice"
             assumptions.append(f"{cores} cores a node, {why}; runtime.cores says otherwise.")
@@ -135,7 +138,8 @@ def replay(
         deployment, capacity_rps = with_plain_rates(deployment)
         lengths = _lengths(tape, deployment.scenario.load)
         deployment = deploy(
-            deployment.scenario, {key: text for key, text in lengths.items() if (key,) not in given}
+            _with_warm_pools(deployment, peaks.by_function),
+            {key: text for key, text in lengths.items() if (key,) not in given},
         )
         if live:
             run = _live_run(deployment, capacity_rps, scale, log, otlp is not None)
@@ -203,15 +207,22 @@ def _setting_of(
     return {key: value for key, value in tables.items() if key not in _FROM_THE_TRACES}
 
 
-def _ample_cores(forest: Forest) -> int:
-    """One for each call of the requests that were in flight at once, at most."""
-    first_calls, start_ns = forest.requests["first_call"], forest.requests["arrival_ns"]
-    end_ns = start_ns + forest.calls["duration_ns"][first_calls]
-    bounds = np.append(np.sort(first_calls), len(forest.calls))
-    calls = bounds[np.searchsorted(bounds, first_calls) + 1] - first_calls
-    by_end = end_ns.argsort()
-    ended = np.append(0, calls[by_end].cumsum())[np.searchsorted(end_ns[by_end], start_ns)]
-    return cores_for(int((calls.cumsum() - ended).max()))
+def _with_warm_pools(deployment: Deployment, peaks: dict[str, int]) -> Scenario:
+    """The traced system was warm, so a pool with no bounds starts with the workers that it needed."""
+    scenario = deployment.scenario
+    if "workers" in scenario.runtime or any("workers" in group.runtime for group in scenario.groups.values()):
+        return scenario
+    needed: Counter[str] = Counter()
+    for name, peak in peaks.items():
+        needed[deployment.service_of[name]] += peak
+    cores = min(group.runtime.cores for group in deployment.groups)
+    services = {
+        name: Service(workers=Workers(min=min(count, cores))) for name, count in needed.items() if count > 1
+    }
+    for name, function in scenario.functions.items():
+        if function.workers is not None:
+            services.pop(deployment.service_of[name], None)
+    return msgspec.structs.replace(scenario, services=services | scenario.services)
 
 
 def _lengths(tape: Tape, load: Load) -> dict[str, str]:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from jaeger_samples import UNCONTENDED, replayed_rows
+from jaeger_samples import UNCONTENDED
 
 import tailtwin
 
@@ -32,7 +32,8 @@ def test_counts_are_right_and_the_scenario_runs(tmp_path, name):
 
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_a_replay_takes_the_recorded_time(tmp_path, name):
-    rows = replayed_rows(tmp_path, CORPUS / name)
+    tailtwin.replay(CORPUS / name, set={"platform.preset": "ideal"}, requests=tmp_path / "requests.json")
+    rows = json.loads((tmp_path / "requests.json").read_text())
     assert len(rows) == EXPECTED[name]["rooted_traces"]
     assert [row["replayed_us"] for row in rows] == pytest.approx([row["recorded_us"] for row in rows], 0.01)
 

@@ -45,6 +45,12 @@ def test_the_tail_is_drawn_beside_the_recorded_one(tmp_path):
     ]
 
 
+def test_requests_that_ran_side_by_side_do_so_again(tmp_path):
+    result = replay(traced(tmp_path, *[SLOW] * 30, every_us=100), set={"platform.preset": "ideal"})
+    assert (result.latency_us.mean, result.latency_us.max) == (1000, 1000)
+    assert [result.scenario["services"][name]["workers"]["min"] for name in "abc"] == [11, 9, 4]
+
+
 def test_speed_brings_requests_into_each_others_way(tmp_path):
     traces = traced(tmp_path, *[span("a", 0, 100)] * 3, every_us=1000)
     rows = replayed_rows(tmp_path, traces, {"functions.a.workers": 1}, speed=20)
