@@ -1,6 +1,5 @@
 """What a sweep costs beyond its simulations, beside joblib; and what recording, and each answer, cost."""
 
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,7 +11,7 @@ import tailtwin
 from tailtwin.explore.cells import Cell
 from tailtwin.explore.comparison import combine
 
-RUN_S = float(sys.argv[1]) if len(sys.argv) > 1 else 2.0  # simulated; about 128,000 requests a run
+RUN_S = 1.5  # simulated: about 96,000 requests a run
 SETTINGS = {"duration": f"{RUN_S}s", "warmup": "0s"}
 VARY = {"policies.ordering": ["fifo", "lifo"], "load.rate": list(range(59_000, 69_000, 100))}
 REPLICATIONS = 5
