@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from tailtwin.explore.shipping import Manifest, relocated, unpack
+from tailtwin.explore.shipping import FilesNeeded, Manifest, relocated, unpack
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError, PolicyError
 from tailtwin.model.pickling import pickled
@@ -65,5 +65,8 @@ def run_parcel(parcel: Parcel, contents: dict[str, bytes] | None) -> bytes:
         raise type(error)(str(error).replace(prefix, "")) from None
     except (Exception, SystemExit) as error:
         raise RunFailed(own_traceback(error).replace(prefix, "")) from None
+    finally:
+        if not prefix and not parcel.manifest.is_in_place:  # An edit may have come before they were loaded.
+            raise FilesNeeded
     errors = {function: text.replace(prefix, "") for function, text in result.errors.items()}
     return msgspec.json.encode(replace(result, scenario={}, errors=errors))
