@@ -11,7 +11,6 @@ from tailtwin.model.runtime import MAX_CORES
 from tailtwin.policies.parameters import within
 
 CORES_PER_LISTENER = 16
-BACKLOG_PER_CORE = cython.declare(cython.int, 4)
 
 
 @cython.cclass
@@ -20,7 +19,7 @@ class TailAware(Placement):
 
     No call is bound to a core by a forecast: a core that comes free takes the call that has waited longest
     for its size. And no request waits unread behind a task: `network_cores` take all the connections, and run
-    calls only when the others are swamped. By default that is one core in 16, and none on fewer than 8.
+    no calls, since any might be a long one. By default that is one core in 16, and none on fewer than 8.
     """
 
     wanted: cython.int
@@ -66,17 +65,14 @@ class TailAware(Placement):
     @cython.exceptval(check=False)
     def _steal(self, now_ns: int64_t) -> cython.int:
         victim: cython.int = NONE
-        backlog: cython.int = 0
         highest: cython.double = -1
         for core in range(self.table.core_count):
             task: cython.int = self.table.cores[core].calls.first
             if task != NONE and self._can_spare(core):
-                backlog += self.table.cores[core].unpinned
                 call = self.table.calls + task
                 slowdown = max(0, now_ns - call.received_ns) / (
                     1 + self.table.timings[call.origin.function].own.ns
                 )
                 if slowdown > highest:
                     victim, highest = core, slowdown
-        swamped = bool(backlog > BACKLOG_PER_CORE * self.table.core_count)
-        return victim if self.own >= self.kept or swamped else NONE
+        return victim if self.own >= self.kept else NONE

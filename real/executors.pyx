@@ -253,6 +253,7 @@ cdef class Executor(Host):
         self.grace_ns = nanoseconds(runtime.grace) or NEVER // 4
         self.guard_ns = (nanoseconds(runtime.timeout) or NEVER // 4) + self.grace_ns
         engine.worker, worker.host, self.thread.poller = worker, self, self.poller
+        self.thread.marker = worker.marker  # It knows for how long tasks have kept the network waiting.
         worker.link.output.start = worker.link.output.end  # Nobody waits to hear that it is ready.
         engine.table.open_bell(engine.core, self.bell)
         self.poller.add(self.bell)
@@ -300,7 +301,7 @@ cdef class Executor(Host):
     cdef int _wait(self, int64_t until_ns) except -1 nogil:
         cdef int index
         self.door.overdue_ns = NEVER
-        if self.worker.marker is None:
+        if self.worker.marker is None or not until_ns:  # A glance between two tasks is no wait.
             self.poller.wait(until_ns)
         else:
             self.worker.marker.wait(self.poller, until_ns)

@@ -7,7 +7,7 @@ from tailtwin.real.linux cimport pthread_mutex_t
 from tailtwin.real.messages cimport Header, Message
 
 cdef enum:
-    INLINE_BYTES = 960
+    INLINE_BYTES = 4096
 
 
 # What a task carries. A longer payload is in the task's own stretch of a sparse file.

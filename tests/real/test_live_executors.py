@@ -8,10 +8,14 @@ from contextlib import suppress
 
 import pytest
 from live import application, eventually, post
+from scenarios import arriving
 from test_both_worlds import EVERY_STEP, counts, small
 
 import tailtwin
+from tailtwin.model.reading import deploy
+from tailtwin.model.recording import STAGES
 from tailtwin.policies import Placement
+from tailtwin.real.run import Run
 
 EMULATED = {"preset": "pyrosome", "cores": 3, "emulate_cores": True, "grace": "200ms"}
 
@@ -71,7 +75,7 @@ def all_up(server, lost):
     eventually(lambda: server.status().lost_workers == lost and answers())
 
 
-@pytest.mark.parametrize("size", [0, 960, 961, 3_000_000])
+@pytest.mark.parametrize("size", [0, 4096, 4097, 3_000_000])
 def test_a_payload_crosses_cores_whole(server, size):
     payload = os.urandom(size)
     assert server.call("relay", payload) == payload
@@ -161,3 +165,12 @@ def test_both_worlds_make_the_same_calls(placement):
     assert counts(measured)[:4] == counts(tailtwin.simulate(scenario))[:4]
     assert measured.measurement.emulated
     assert "emulated" in str(measured)
+
+
+def test_a_recording_counts_the_wait_behind_a_task_as_a_queue():
+    scenario = small(
+        {"f": [{"work": "100ms"}]}, runtime=EMULATED | {"cores": 1}, load=arriving(30_000, 50_000)
+    )
+    run = Run(deploy(scenario), record=True)
+    run.run()
+    assert run.recording().legs["stages_ns"][:, STAGES.index("queue")].sum() > 50_000_000
