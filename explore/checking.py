@@ -112,6 +112,8 @@ def _systems(draw: st.DrawFn, kind: str, names: list[str]) -> Tables:
                 function.pop("workers")
                 function["service"] = "shared"
     services = {"shared": {"workers": 1}} if any("service" in own for own in functions.values()) else {}
+    for function in functions.values() if kind == "cut" else ():
+        function["steps"].append({"append": "1KB"})
     count = draw(st.sampled_from([1, 2, 3, 4, 8, 16, 32]))
     if draw(st.booleans()):
         load: Tables = {
@@ -134,6 +136,7 @@ def _systems(draw: st.DrawFn, kind: str, names: list[str]) -> Tables:
         "duration": format_ns(GLANCE_NS),
         "functions": functions,
         **({"services": services} if services else {}),
+        **({"logbook": {}} if kind == "cut" else {}),
         "load": load | {"mix": dict.fromkeys(entries, 1)},
         "runtime": {"preset": "nightcore"} | runtime,
         "platform": {"preset": "ideal"},

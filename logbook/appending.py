@@ -1,9 +1,9 @@
 """An engine's appends: from a worker's request, through its shards, to a sequence number."""
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import attrgetter
 
 from tailtwin.logbook.host import Host
 from tailtwin.logbook.messages import Answer, Cut, Entry, Failed, Store
@@ -11,8 +11,10 @@ from tailtwin.logbook.terms import Member, Term
 from tailtwin.model.units import format_ns
 
 BATCH_BYTES = 2**20
+FULL_BATCH = 16  # records
 MAX_UNORDERED_BYTES = 512 * 2**20
 _OVERHEAD_BYTES = 256
+_data_of = attrgetter("data")
 
 Reply = Callable[[Answer], object]
 
@@ -27,8 +29,8 @@ class _Lane:
 
     log: int
     holders: tuple[str, ...]
-    entries: deque[Entry] = field(default_factory=deque)
-    callers: deque[tuple[Reply, int]] = field(default_factory=deque)  # with the time of each call
+    entries: list[Entry] = field(default_factory=list)
+    callers: list[tuple[Reply, int]] = field(default_factory=list)  # with the time of each call
     ordered: int = 0
     sent: int = 0
     overdue: int = 0  # ids below this had been sent by the last repair
@@ -47,6 +49,7 @@ class Appender:
         self._troubles: dict[str, str] = {}
         self._unordered_bytes = 0
         self._is_flushing = False
+        self._alone = (me.name,)
 
     def append(self, entry: Entry, reply: Reply) -> None:
         if self._troubles:
@@ -61,17 +64,21 @@ class Appender:
         """Take the ordered records out. What it returns tells their callers."""
         if self.shard is None:
             return None
-        lane, answers = self._lanes[cut.log], []
+        lane = self._lanes[cut.log]
+        answers: list[tuple[tuple[Reply, int], int]] = []
         for first_id, count, first_seqnum in cut.runs[self.shard]:
             if first_id == lane.ordered:
                 lane.ordered += count
-                entries = [lane.entries.popleft() for _ in range(count)]
-                self._unordered_bytes -= _OVERHEAD_BYTES * count + sum([len(entry.data) for entry in entries])
+                entries, callers = lane.entries[:count], lane.callers[:count]
+                del lane.entries[:count], lane.callers[:count]
+                self._unordered_bytes -= _OVERHEAD_BYTES * count + sum(map(len, map(_data_of, entries)))
                 self._on_ordered(first_seqnum, entries)
-                answers += [(lane.callers.popleft()[0], first_seqnum + step) for step in range(count)]
+                answers += zip(callers, range(first_seqnum, first_seqnum + count), strict=True)
+        if lane.sent < lane.ordered + len(lane.entries):
+            self._flush_soon()
 
         def answer() -> None:
-            for reply, seqnum in answers:
+            for (reply, _), seqnum in answers:
                 reply(seqnum)
 
         return answer
@@ -109,16 +116,22 @@ class Appender:
         for lane in self._lanes:
             if lane.callers and lane.callers[0][1] <= before_ns:
                 replies += [reply for reply, called_ns in lane.callers if called_ns <= before_ns]
-                lane.callers = deque(
+                lane.callers = [
                     (_nobody if at_ns <= before_ns else reply, at_ns) for reply, at_ns in lane.callers
-                )
+                ]
         for reply in replies:
             reply(Failed(reason))
 
     def _enqueue(self, entry: Entry, caller: tuple[Reply, int]) -> None:
-        lane = self._lanes[self._term.log_of_book(entry.book) if self._term else 0]
+        lane = self._lanes[self._term.log_of_book(entry.book) if len(self._lanes) > 1 and self._term else 0]
         lane.entries.append(entry)
         lane.callers.append(caller)
+        # An embedded log's disk takes one batch at a time, so a trickle behind that one gains nothing.
+        unsent = lane.ordered + len(lane.entries) - lane.sent
+        if unsent >= FULL_BATCH or lane.sent == lane.ordered or lane.holders != self._alone:
+            self._flush_soon()
+
+    def _flush_soon(self) -> None:
         if not self._is_flushing:
             self._is_flushing = True
             self._host.soon(self._flush)

@@ -3,9 +3,10 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import groupby, islice, repeat
+from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -60,11 +61,16 @@ class Block:
         self.weighed_at = 0  # the version of the floors that `live_bytes` reflects
 
     def add(self, seqnum: int, offset: int, size_bytes: int, book: int) -> None:
-        self.seqnums.append(seqnum)
-        self.offsets.append(offset)
-        self.sizes.append(size_bytes)
-        self.books.append(book)
-        self.live_bytes += FRAME_BYTES + size_bytes
+        self.extend(seqnum, [offset], [size_bytes], [book])
+
+    def extend(
+        self, first_seqnum: int, offsets: Sequence[int], sizes: Sequence[int], books: list[int]
+    ) -> None:
+        self.seqnums.extend(range(first_seqnum, first_seqnum + len(offsets)))
+        self.offsets.extend(offsets)
+        self.sizes.extend(sizes)
+        self.books.extend(books)
+        self.live_bytes += FRAME_BYTES * len(sizes) + sum(sizes)
 
 
 @dataclass(eq=False)
@@ -99,10 +105,10 @@ class Archive:
         return self.shards[stream]
 
     def store(self, shard: Shard, entries: list[Entry]) -> None:
-        journal = self.journal
-        for number, entry in enumerate(entries, shard.received):
-            content = _encode(_Stored(shard.stream, number, entry))
-            shard.waiting.append((journal.segment, journal.append(content), len(content), entry))
+        stream = shard.stream
+        contents = [_encode(_Stored(stream, *numbered)) for numbered in enumerate(entries, shard.received)]
+        offsets = self.journal.append_all(contents)
+        shard.waiting.extend(zip(repeat(self.journal.segment), offsets, map(len, contents), entries))
 
     def order(self, shard: Shard, run: Run) -> list[Entry]:
         """Give the first waiting records their sequence numbers, and return them."""
@@ -199,16 +205,19 @@ class Archive:
 
     def _order(self, shard: Shard, run: Run) -> list[Entry]:
         first_id, count, first_seqnum = run
-        entries = []
+        entries: list[Entry] = []
         # After a recovery, the first of them may have been in a file that is gone.
-        for seqnum in range(first_seqnum + shard.ordered - first_id, first_seqnum + count):
-            if not shard.waiting:
-                break
-            segment, offset, size_bytes, entry = shard.waiting.popleft()
+        seqnum = first_seqnum + shard.ordered - first_id
+        taken = [
+            shard.waiting.popleft() for _ in range(min(first_seqnum + count - seqnum, len(shard.waiting)))
+        ]
+        for segment, rows in groupby(taken, itemgetter(0)):
             if not shard.blocks or shard.blocks[-1].segment != segment:
                 shard.blocks.append(Block(segment))
-            shard.blocks[-1].add(seqnum, offset, size_bytes, self._number_of(entry.book))
-            entries.append(entry)
+            _, offsets, sizes, more = zip(*rows, strict=True)
+            books = [self._number_of(entry.book) for entry in more]
+            shard.blocks[-1].extend(seqnum + len(entries), offsets, sizes, books)
+            entries += more
         shard.ordered = max(shard.ordered, first_id + count)
         shard.end = max(shard.end, first_seqnum + count)
         return entries

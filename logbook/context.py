@@ -83,7 +83,7 @@ class LogContext(Invocation):
         heritage: Heritage,
         identity: str,
     ) -> None:
-        self._binding, self._script = binding, script
+        self._binding, self._script, self.random = binding, script, script.random
         super().__init__(port, name, payload, heritage, identity)
 
     def __getattr__(self, name: str) -> Any:

@@ -7,13 +7,14 @@ no storage node, as the engine has those records at hand.
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count, repeat
 
 from tailtwin.logbook.floors import FloorTable
 from tailtwin.logbook.host import Host
 from tailtwin.logbook.index import Index
 from tailtwin.logbook.messages import Cut, Described, Entry, Floor, Follow
 from tailtwin.logbook.role import empty_cut
-from tailtwin.logbook.seqnums import first_seqnum, log_of, term_of
+from tailtwin.logbook.seqnums import END, first_seqnum, log_of, term_of
 from tailtwin.logbook.terms import Member, Term
 
 
@@ -26,7 +27,7 @@ class _Feed:
     count: int = 0  # of those records
     is_subscribed: bool = False
     overdue: int = 0  # the count that the last repair knew of
-    entries: deque[tuple[int, Entry]] = field(default_factory=deque)
+    entries: deque[tuple[int, Entry, int]] = field(default_factory=deque)  # with seqnum and shard
 
 
 @dataclass(eq=False)
@@ -86,7 +87,7 @@ class Follower:
         self._own_ends[log_of(first)] = first
         log = self._logs.get(log_of(first)) if term_of(first) == self._number else None
         if log and (feed := log.feeds[shard]).is_own:
-            feed.entries.extend(enumerate(entries, first))
+            feed.entries.extend(zip(count(first), entries, repeat(shard)))
             feed.end, feed.count = first + len(entries), feed.count + len(entries)
 
     def on_described(self, sender: str, page: Described) -> None:
@@ -102,7 +103,7 @@ class Follower:
                 self._follow(log, page.shard)
             return
         is_news = page.end > feed.end
-        feed.entries.extend(pair for pair in page.entries if pair[0] >= feed.end)
+        feed.entries.extend((*pair, page.shard) for pair in page.entries if pair[0] >= feed.end)
         feed.end = max(feed.end, page.end)
         if page.count is not None:
             feed.count, feed.is_subscribed = max(feed.count, page.count), True
@@ -177,6 +178,8 @@ class Follower:
         while self.held:
             for log in self._logs.values():
                 self._merge(log, books)
+            if self._number == len(self._terms):
+                break
             if not all(log.is_sealed and log.frontier >= log.cut.end for log in self._logs.values()):
                 break
             self._begin_term()
@@ -184,19 +187,15 @@ class Follower:
 
     def _merge(self, log: _Log, books: dict[str, None]) -> None:
         cut = log.cut
-        frontier = min(
-            [
-                max(feed.end, cut.end) if feed.count >= count else feed.end
-                for feed, count in zip(log.feeds, cut.counts, strict=True)
-            ],
-            default=cut.end,
-        )
+        frontier = END if log.feeds else cut.end
+        for feed, wanted in zip(log.feeds, cut.counts, strict=True):
+            frontier = min(frontier, max(feed.end, cut.end) if feed.count >= wanted else feed.end)
         if frontier <= log.frontier:
             return
         ready = []
-        for shard, feed in enumerate(log.feeds):
+        for feed in log.feeds:
             while feed.entries and feed.entries[0][0] < frontier:
-                ready.append((*feed.entries.popleft(), shard))
+                ready.append(feed.entries.popleft())
         ready.sort()
         for seqnum, entry, shard in ready:
             if entry.trim_before:

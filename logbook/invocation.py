@@ -1,7 +1,6 @@
 """What one call of a function has of the log: `ctx.log`, `ctx.flow`, `ctx.store` and `ctx.queue`."""
 
 from collections.abc import Awaitable, Callable
-from functools import cached_property
 from inspect import isawaitable
 from typing import Any
 
@@ -24,6 +23,7 @@ class Invocation:
         self._log = LogBook(port, heritage.book, Cursor(heritage.position))
         self._function, self._payload, self._heritage, self._identity = function, payload, heritage, identity
         self._flow: Flow | None = None
+        self._store: Store | None = None
         self._unlogged_use: str | None = None
 
     @property
@@ -37,8 +37,7 @@ class Invocation:
         if book.name != self._log.name:
             if self._flow and self._flow.workflow:
                 raise RuntimeError("a workflow stays in the LogBook that it started in")
-            self._log, self._flow = book, None
-            vars(self).pop("store", None)
+            self._log, self._flow, self._store = book, None, None
 
     @property
     def flow(self) -> Flow:
@@ -51,9 +50,11 @@ class Invocation:
             raise RuntimeError(f"a workflow must await ctx.flow.start() before it uses {self._unlogged_use}")
         return self._flow
 
-    @cached_property
+    @property
     def store(self) -> Store:
-        return Store(self._log.shelf, self._workflow_for)
+        if self._store is None:
+            self._store = Store(self._log.shelf, self._workflow_for)
+        return self._store
 
     def queue(self, name: str, shards: int | None = None) -> Queue:
         return Queue(self._log.shelf, name, shards, self._workflow_for)

@@ -17,6 +17,7 @@ from tailtwin.logbook.host import Disk, Host
 from tailtwin.model.errors import InputError
 
 FORMAT = 1
+WRITE_BEHIND_NS = 1_000_000
 _SIGNATURE = b"TTJOURNL"
 _MARK = b"\xf7\x4a"
 _OPENING = struct.Struct("<8sII")
@@ -52,7 +53,7 @@ class Journal:
         self._host, self._disk, self._on_trouble = host, disk, on_trouble
         self._parts: deque[_Part] = deque()
         self._waiting: deque[tuple[int, int, Callable[[], object]]] = deque()
-        self._busy = False
+        self._busy = self._is_behind = False
 
     def recover(self) -> Iterator[tuple[int, int, bytes]]:
         """Every frame that is kept, as its file, its offset and its content."""
@@ -72,14 +73,18 @@ class Journal:
 
     def append(self, content: bytes) -> int:
         """Return the frame's offset in `segment`, which changes only between turns of the host."""
-        part = self._parts[-1]
-        offset = part.offset + len(part.content)
-        fields = _FIELDS.pack(len(content), part.offset, self.oldest)
-        part.content += _CHECK.pack(_MARK, crc32(content, crc32(fields, _seed(part.segment, offset))))
-        part.content += fields
-        part.content += content
-        self.sizes[part.segment] = offset + FRAME_BYTES + len(content)
-        return offset
+        return self.append_all([content])[0]
+
+    def append_all(self, contents: list[bytes]) -> list[int]:
+        part, offsets = self._parts[-1], []
+        offset, seed = part.offset + len(part.content), _seed(part.segment, 0)
+        for content in contents:
+            checked = _FIELDS.pack(len(content), part.offset, self.oldest) + content
+            part.content += _CHECK.pack(_MARK, crc32(checked, seed + offset)) + checked
+            offsets.append(offset)
+            offset += _CHECK.size + len(checked)
+        self.sizes[part.segment] = offset
+        return offsets
 
     def read(self, segment: int, offset: int, content_bytes: int) -> bytes:
         size_bytes = FRAME_BYTES + content_bytes
@@ -107,8 +112,13 @@ class Journal:
             self._host.soon(self._sync)
 
     def write_behind(self) -> None:
-        """Hand what is new to the disk without a sync. It vouches for the frames before it."""
-        part = self._parts[0]
+        """Soon, hand what is new to the disk without a sync. It vouches for the frames before it."""
+        if not self._is_behind:
+            self._is_behind = True
+            self._host.at(self._host.now_ns + WRITE_BEHIND_NS, self._catch_up)
+
+    def _catch_up(self) -> None:
+        part, self._is_behind = self._parts[0], False
         if not self.trouble and part.offset and part.written_bytes < len(part.content):
             try:
                 self._write(part, len(part.content))

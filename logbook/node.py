@@ -1,4 +1,4 @@
-"""The roles of one process, and the configuration in which one process has them all."""
+"""The roles of one process."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,17 +9,16 @@ from tailtwin.logbook.controller import Controller
 from tailtwin.logbook.engine import Engine
 from tailtwin.logbook.host import Disk, Host
 from tailtwin.logbook.index import Index
-from tailtwin.logbook.messages import Cut, Message
+from tailtwin.logbook.messages import Message
 from tailtwin.logbook.pacing import Pace
 from tailtwin.logbook.role import Role
-from tailtwin.logbook.seqnums import first_seqnum
 from tailtwin.logbook.sequencer import Sequencer
+from tailtwin.logbook.soloist import EMBEDDED, Soloist, terms_of
 from tailtwin.logbook.storage import Storage
-from tailtwin.logbook.terms import Layout, Member, Term, plan_term
+from tailtwin.logbook.terms import Layout, Member, Term
 from tailtwin.model.logbook import Logbook
 from tailtwin.model.units import nanoseconds, size_bytes
 
-EMBEDDED = Member("embedded", 1, ("engine", "storage", "sequencer"))
 MAX_EARLY_MESSAGES = 4096
 
 
@@ -46,14 +45,15 @@ class Node:
         builds: Builds | None = None,
     ) -> None:
         self.terms: list[Term] = []
-        self.storage = self.engine = self.controller = sequencer = None
+        self.storage = self.engine = self.controller = None
+        sequencer: Role | None = None
         builds, segment_bytes = builds or Builds(), size_bytes(settings.segment)
         if "storage" in me.roles:
             self.storage = builds.storage(host, me, disk_of("storage"), pace, segment_bytes)
-        if "sequencer" in me.roles:
-            sequencer = builds.sequencer(
-                host, me, None if me is EMBEDDED else disk_of("sequencer"), pace, segment_bytes
-            )
+        if me is EMBEDDED:
+            sequencer = Soloist(host)
+        elif "sequencer" in me.roles:
+            sequencer = builds.sequencer(host, me, disk_of("sequencer"), pace, segment_bytes)
         if "controller" in me.roles:
             layout = Layout(
                 settings.logs, settings.replicas, settings.metalog_replicas, settings.index_replicas
@@ -73,7 +73,8 @@ class Node:
                 self._handlers.setdefault(kind, []).append(handler)
         host.at(host.now_ns + self._repair_ns, self._repair)
         if me is EMBEDDED and self.storage:
-            _embed(self, self.storage)
+            self.learn_members((EMBEDDED,))
+            self.learn_terms(terms_of(self.storage.archive))
 
     def receive(self, sender: str, message: Message) -> None:
         if message.term > len(self.terms):
@@ -100,22 +101,3 @@ class Node:
         self._host.at(self._host.now_ns + self._repair_ns, self._repair)
         for role in self.roles:
             role.repair()
-
-
-def _embed(node: Node, storage: Storage) -> None:
-    """Start a node that is `EMBEDDED`, with no control plane and no metalog on disk.
-
-    Each run is a term with one shard, whose order is that of its ids. So the journal alone says how each term
-    ended, and an append needs one sync and not two.
-    """
-    counts = {stream[0]: shard for stream, shard in storage.archive.shards.items() if shard.received}
-    layout, terms = Layout(1, 1, 1), []
-    endings: tuple[Cut, ...] = ()
-    for number in range(1, max(counts, default=0) + 1):
-        terms.append(plan_term(number, layout, (Member(EMBEDDED.name, 0, EMBEDDED.roles),), endings))
-        ordered, received = (counts[number].ordered, counts[number].received) if number in counts else (0, 0)
-        first = first_seqnum(number)
-        runs = [(ordered, received - ordered, first + ordered)] if received > ordered else []
-        endings = (Cut(number, 0, 1, first + received, [received], [runs]),)
-    node.learn_members((EMBEDDED,))
-    node.learn_terms([*terms, plan_term(len(terms) + 1, layout, (EMBEDDED,), endings)])

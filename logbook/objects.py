@@ -4,8 +4,6 @@ A commit names the snapshot that it read, and is only a proposal. It succeeds un
 commit that succeeded wrote one of the same objects. Every reader works that out for itself.
 """
 
-from bisect import bisect_left
-
 import msgspec
 
 from tailtwin.logbook.machine import Machine, data_at
@@ -31,12 +29,15 @@ _decode_commit = msgspec.msgpack.Decoder(Commit).decode
 
 
 def change_between(old: bytes, new: bytes) -> Change:
-    lengths = range(1, min(len(old), len(new)) + 1)
-    head = bisect_left(lengths, True, key=lambda length: not new.startswith(old[:length]))
-    tail = bisect_left(
-        lengths[: len(lengths) - head], True, key=lambda length: not new.endswith(old[-length:])
-    )
+    head = _shared_bytes(old, new)
+    tail = _shared_bytes(old[head:][::-1], new[head:][::-1])
     return head, tail, new[head : len(new) - tail]
+
+
+def _shared_bytes(one: bytes, other: bytes) -> int:
+    """How long their common start is. As numbers, they first differ at the top bit of their xor."""
+    length = min(len(one), len(other))
+    return length - ((int.from_bytes(one[:length]) ^ int.from_bytes(other[:length])).bit_length() + 7) // 8
 
 
 def version_of(state: bytes) -> int:
@@ -51,6 +52,14 @@ class Objects(Machine):
     def __init__(self, shelf: Shelf) -> None:
         super().__init__(shelf)
         self._commits: dict[int, Commit] = {}
+
+    async def text(self, name: str, before: int = END) -> bytes:
+        state = self.shelf.aux_in_place(name, before)
+        if state is None:
+            state = await self.state(name, before)
+        elif pause := self.shelf.port.after_direct_read():
+            await pause
+        return state[VERSION_BYTES:]
 
     async def apply(self, shelf: Shelf, name: str, state: bytes, seqnum: int) -> bytes:
         if not await self.succeeded(shelf, seqnum):

@@ -28,7 +28,7 @@ class Pace:
             if isinstance(answer, int | float) and 0 <= answer <= now_ns + MAX_DELAY_NS:
                 return round(answer)
             fault = f"returned {reprlib.repr(answer)}; it must return a time within a second of now_ns"
-        self._on_fault(PolicyError(f"{type(self.policy).__name__}.{question}() {fault}"))
+        self._on_fault(PolicyError(f"the cut policy's {question}() {fault}"))
         return now_ns
 
 

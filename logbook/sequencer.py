@@ -4,7 +4,6 @@ One that restarts is a new incarnation, and so is no member of any term that it 
 for those, which is why a seal need not be written to disk.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import msgspec
@@ -87,17 +86,15 @@ class Primary:
 
 
 class Sequencer(Role):
-    """With no `disk` it keeps nothing, which is enough where the order can be told from the storage alone."""
-
-    def __init__(self, host: Host, me: Member, disk: Disk | None, pace: Pace, segment_bytes: int) -> None:
+    def __init__(self, host: Host, me: Member, disk: Disk, pace: Pace, segment_bytes: int) -> None:
         super().__init__(host, me)
         self.sealed_term = 0
-        self.journal = disk and Journal(host, disk, segment_bytes, lambda trouble: None)
+        self.journal = Journal(host, disk, segment_bytes, lambda trouble: None)
         self._pace = pace
         self._primaries: dict[int, Primary] = {}
         self._accepted: dict[int, Cut] = {}  # the last of each log
         self._is_member = self._dropping = False
-        for _, _, content in self.journal.recover() if self.journal else ():
+        for _, _, content in self.journal.recover():
             cut = msgspec.msgpack.decode(content, type=Cut)
             self._accepted[cut.log] = cut
         self.handlers = {
@@ -135,9 +132,8 @@ class Sequencer(Role):
                     named(self.members, "controller") if self.me.name in plan.sequencers else ()
                 ):
                     self._on_seal(controller, Seal(len(self.terms), log))
-        if self.journal:
-            self.journal.retry()
-            self._reclaim(self.journal)
+        self.journal.retry()
+        self._reclaim(self.journal)
 
     def _primary(self, term: int, log: int) -> Primary | None:
         return self._primaries.get(log) if self.serves(term) else None
@@ -161,9 +157,8 @@ class Sequencer(Role):
         last = self._accepted.get(cut.log)
         if last is None or (cut.term, cut.number) > (last.term, last.number):
             self._accepted[cut.log] = cut
-            if self.journal:
-                self.journal.append(_encode(cut))
-        self._when_durable(partial(self.host.send, sender, Accepted(cut.term, cut.log, cut.number)))
+            self.journal.append(_encode(cut))
+        self.journal.when_durable(partial(self.host.send, sender, Accepted(cut.term, cut.log, cut.number)))
 
     def _on_seal(self, sender: str, seal: Seal) -> None:
         self.sealed_term = max(self.sealed_term, seal.term)
@@ -171,12 +166,6 @@ class Sequencer(Role):
         if last is None or last.term != seal.term:
             last = empty_cut(self.terms[seal.term - 1], seal.log)
         self.host.send(sender, Sealed(seal.term, last))
-
-    def _when_durable(self, callback: Callable[[], object]) -> None:
-        if self.journal:
-            self.journal.when_durable(callback)
-        else:
-            callback()
 
     def _reclaim(self, journal: Journal) -> None:
         if journal.oldest < journal.segment and not self._dropping:

@@ -96,6 +96,15 @@ class Shelf:
             found.aux = port.unsent_aux.get((found.seqnum, aux_name))
         return found
 
+    def aux_in_place(self, tag: str, before: int) -> bytes | None:
+        """Of a tag's last record, if that takes no waiting; empty if it never had any record."""
+        port, cursor = self.port, self.cursor
+        place = port.index and port.index.find(self.name, tag, before, False, cursor.position)
+        if not place:
+            return None
+        seqnum, _, floor, cursor.position = place
+        return port.cache.get(seqnum, tag) if seqnum else None if floor else b""
+
     async def end(self, tag: Tag | None = None) -> int:
         """A bound above every record that can be seen now."""
         found = await self.find(tag, END, False, False)

@@ -48,7 +48,8 @@ class Storage(Role):
         super().__init__(host, me)
         self.journal = Journal(host, disk, segment_bytes, self._on_trouble)
         self.archive = Archive(self.journal)
-        self._pacer = Pacer(host, pace, "report_at", self._report)
+        # An embedded log's report is as good as its cut.
+        self._pacer = Pacer(host, pace, "cut_at" if "engine" in me.roles else "report_at", self._report)
         self._logs: list[dict[int, _Replica]] = []  # by log, then by shard
         self._cuts_known: list[int] = []
         self._unreported = 0
@@ -139,7 +140,7 @@ class Storage(Role):
             for number, replica in self._logs[cut.log].items():
                 if cut.counts[number] > replica.shard.ordered:
                     self._order(replica.shard, cut, replica)
-            self.host.soon(self.journal.write_behind)
+            self.journal.write_behind()
 
     def _order(self, shard: Shard, cut: Cut, replica: _Replica | None) -> None:
         start, described = shard.end, []

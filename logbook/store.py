@@ -9,7 +9,7 @@ import msgspec
 
 from tailtwin.logbook.arguments import as_json, as_name
 from tailtwin.logbook.errors import Expired
-from tailtwin.logbook.objects import VERSION_BYTES, Commit, Objects, change_between, state_of
+from tailtwin.logbook.objects import Commit, Objects, change_between, state_of
 from tailtwin.logbook.seqnums import END
 from tailtwin.logbook.shelf import Retrimmed, Shelf, encode
 from tailtwin.logbook.workflow import Workflow
@@ -36,7 +36,7 @@ class Transaction:
         name = as_name(name, "an object's name")
         text = self._written.get(name)
         if text is None:
-            text = self._read[name] = (await self._objects.state(name, self._snapshot))[VERSION_BYTES:]
+            text = self._read[name] = await self._objects.text(name, self._snapshot)
         return _decode(text) if text else {}
 
     def put(self, name: str, value: Object) -> None:
@@ -103,7 +103,7 @@ class Store:
         """The object as it is now."""
         if self._workflow("ctx.store"):
             return await (await self.transaction(readonly=True)).get(name)
-        text = (await self._objects.state(as_name(name, "an object's name")))[VERSION_BYTES:]
+        text = await self._objects.text(as_name(name, "an object's name"))
         return _decode(text) if text else {}
 
     async def put(self, name: str, value: Object) -> None:

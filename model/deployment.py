@@ -85,7 +85,8 @@ class Deployment:
 
     @property
     def policy_kinds(self) -> set[str]:
-        return {"balancer"}.union(*[group.policies for group in self.groups])
+        shared = {"balancer"} if self.scenario.logbook is None else {"balancer", "cut"}
+        return shared.union(*[group.policies for group in self.groups])
 
     @property
     def swaps(self) -> list[tuple[int, dict[str, Any]]]:

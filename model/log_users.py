@@ -5,6 +5,7 @@ import networkx as nx
 from tailtwin.model.application import every_step
 from tailtwin.model.callgraph import CallGraph
 from tailtwin.model.errors import InputError
+from tailtwin.model.languages import language_of
 from tailtwin.model.scenario import Scenario
 
 
@@ -23,9 +24,16 @@ def log_users(scenario: Scenario, graph: CallGraph) -> frozenset[str]:
         if users:
             raise InputError(f"functions.{users[0]}: to append or read, the scenario needs a [logbook] table")
         return frozenset()
-    users += [name for name, function in functions.items() if function.handler is not None]
-    users = [name for layer in nx.bfs_layers(graph.digraph.reverse(copy=False), users) for name in layer]
+    foreign = {name for name, function in functions.items() if language_of(function.handler) != "Python"}
+    users += [
+        name for name, function in functions.items() if function.handler is not None and name not in foreign
+    ]
+    callers = graph.digraph.subgraph(functions.keys() - foreign | set(users)).reverse(copy=False)
+    users = [name for layer in nx.bfs_layers(callers, users) for name in layer]
+    foreign_services = {functions[name].service or name for name in foreign}
     for name in users:
+        if (functions[name].service or name) in foreign_services:
+            raise InputError(f"functions.{name}: a service that uses the log can have only Python handlers")
         if functions[name].handler is not None and functions[name].steps is not None:
             raise InputError(
                 f"functions.{name}: with a [logbook], a function has steps or a handler, not both"

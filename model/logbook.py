@@ -28,6 +28,8 @@ class Costs(Table, frozen=True):  # type: ignore[misc]
     write_per_kb: Duration = "1us"
     message: Duration = "8us"  # of a node's own code, for each message that it takes
     record: Duration = "2us"  # and for each record in it
+    index: Duration = "200ns"  # or for each that is only described to an index
+    request: Duration = "8us"  # of an engine's own code, for each request of a worker
     direct_read: Duration = "2us"
     database: Times = "200us"
     threads: Annotated[int, Meta(ge=1, le=1024)] = 1  # of each node

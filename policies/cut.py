@@ -17,5 +17,8 @@ class Cut(Policy):
         return now_ns
 
     def cut_at(self, backlog: Any, now_ns: int) -> float:
-        """When the primary orders what is replicated. It is not asked while its last cut is under way."""
+        """When the primary orders what is replicated. It is not asked while its last cut is under way.
+
+        An embedded log asks only this.
+        """
         return now_ns

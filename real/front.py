@@ -107,7 +107,7 @@ class Front:
             counts, offered = gateway.tally.counts(), gateway.offered
         requests.add(counts)
         log = await self.log.ask("status") if self.log else None
-        faults = [*(await self.swapper.faults()).values(), log and log.fault]
+        faults = (await self.swapper.faults()).values()
         return Status(
             log=log,
             pid=os.getpid(),
@@ -116,7 +116,7 @@ class Front:
             preset=deployment.runtime.preset,
             cores=len({cpu for cpus in self.blueprint.cpus for cpu in cpus}),
             cpu_s=await self.cpu_ns() / SECOND,
-            policies=await self.swapper.names() | ({"cut": log.cut} if log else {}),
+            policies=await self.swapper.names(),
             swaps=list(self.swapper.history),
             requests=requests.requests(offered),
             calls=Calls(
@@ -136,7 +136,8 @@ class Front:
 
     async def _ask_keepers(self, method: str, *arguments: Any) -> list[Any]:
         own = await invoke(self._keeper, method, arguments)
-        return [own, *await self.ask_nodes("ask_keeper", method, *arguments)]
+        log = [await self.log.ask("ask_keeper", method, *arguments)] if self.log else []
+        return [own, *await self.ask_nodes("ask_keeper", method, *arguments), *log]
 
     async def _health(self) -> tuple[int, bytes]:
         return 200, b"ok\n"

@@ -138,7 +138,7 @@ class Launcher:
             worker = self._new_worker(self._handlers_of[service], end)
             if self._blueprint.marks:
                 worker.record(self._blueprint.marks)
-            if self._handlers_of[service] and self._blueprint.log:
+            if isinstance(worker, HandlerWorker) and self._blueprint.log:
                 self._join_log(worker)
             worker.run()
         except InputError as error:

@@ -14,9 +14,11 @@ from tailtwin.model.errors import InputError
 FORMAT = 1
 LOCK_PATIENCE_S = 2  # A process that was killed a moment ago may not have let go yet.
 OPEN_FILES = 64
-# A sync that does not have to change the file's length is a third quicker.
-RESERVED_BYTES = 256 * 1024
+MAX_RESERVED_BYTES = 2**20
+LONE_BYTES = 2048  # Syncs this small are done in line, which saves a lone append two wake-ups.
 JOURNALS = ("storage", "sequencer")
+
+Done = Callable[[OSError | None], object]
 
 
 class _Label(msgspec.Struct):
@@ -59,9 +61,6 @@ class Folder:
             raise InputError(f"logbook.dir: {path} belongs to a node with the roles {', '.join(label.roles)}")
         self.name = label.name
 
-    def disk(self, role: str) -> "FileDisk":
-        return FileDisk(self.path / role)
-
     def _lock(self) -> None:
         fd, deadline_s = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY), time.monotonic() + LOCK_PATIENCE_S
         while True:
@@ -84,10 +83,14 @@ class Folder:
 
 
 class FileDisk:
-    """A `logbook.host.Disk`. A sync blocks: a thread for it would add two wake-ups to every append."""
+    """A `logbook.host.Disk`. With `sync_aside`, the next batch is made ready while a large one is synced."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(
+        self, path: Path, segment_bytes: int, sync_aside: Callable[[int, Done], object] | None = None
+    ) -> None:
+        self._path, self._sync_aside = path, sync_aside
+        self._zeros = bytes(min(MAX_RESERVED_BYTES, segment_bytes // 8))
+        self._unsynced_bytes = self._last_synced_bytes = 0
         self._fds: dict[int, int] = {}  # the last used is last
         self._reserved = (0, 0)  # a file, and how far it has room
 
@@ -108,14 +111,21 @@ class FileDisk:
         if not offset:
             _sync(self._path)
         elif (segment, offset + len(content)) > self._reserved:
-            os.posix_fallocate(fd, offset, len(content) + RESERVED_BYTES)
-            self._reserved = segment, offset + len(content) + RESERVED_BYTES
+            # A sync of blocks that the file has already is a third quicker: the file system logs nothing.
+            end = offset + len(content)
+            self._reserved = segment, end + os.pwrite(fd, self._zeros, end)
+        self._unsynced_bytes += len(content)
         written_bytes = os.pwrite(fd, content, offset)
         while written_bytes < len(content):
             written_bytes += os.pwrite(fd, content[written_bytes:], offset + written_bytes)
 
-    def sync(self, segment: int, done: Callable[[OSError | None], object]) -> None:
+    def sync(self, segment: int, done: Done) -> None:
+        is_busy = max(self._unsynced_bytes, self._last_synced_bytes) > LONE_BYTES
+        self._last_synced_bytes, self._unsynced_bytes = self._unsynced_bytes, 0
         try:
+            if is_busy and self._sync_aside:
+                self._sync_aside(self._fd(segment), done)
+                return
             os.fdatasync(self._fd(segment))
         except OSError as error:
             done(error)

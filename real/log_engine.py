@@ -1,6 +1,7 @@
 """The process that has a machine's LogBook engine: it answers the workers, and runs the janitor."""
 
 import asyncio
+import gc
 import mmap
 import os
 import socket
@@ -47,7 +48,7 @@ class _Process:
 
     def __init__(self, host: LiveHost, blueprint: Blueprint, access: LogAccess) -> None:
         self._host, self._access = host, access
-        self._node = LiveNode(host, access.settings, blueprint.deployment.cut)
+        self._node = LiveNode(host, access.settings, blueprint.deployment.cut, not access.settings.zookeeper)
         self._index_of = {name: index for index, name in enumerate(blueprint.deployment.scenario.functions)}
         self._lines: dict[int, Line] = {}  # by the worker's pidfd
         self._reruns: dict[int, asyncio.Future[bool]] = {}
@@ -72,6 +73,7 @@ class _Process:
         door = socket.socket(fileno=door_fd)
         self._host.loop.add_reader(door, self._admit, door)
         answers, self._gateway = await asyncio.open_connection(sock=socket.socket(fileno=gateway_fd))
+        gc.freeze()  # Collections then pass over the modules, and what was recovered.
         parent.reply()
         async with asyncio.TaskGroup() as self._tasks:
             self.spawn(keep_house(engine, port, self))

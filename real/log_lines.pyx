@@ -1,17 +1,23 @@
 """Bytes over shared-memory rings, between the log's engine and the workers that ask it things."""
 
 cimport cython
+from libc.errno cimport errno
 from libc.stdint cimport int64_t, uint64_t
+from posix.unistd cimport close, fdatasync, read
 
 from tailtwin.model.draws cimport NEVER
 from tailtwin.real.buffer cimport length
 from tailtwin.real.links cimport Link, close_link, has_unread, next_message, open_link, put_message, receive
+from tailtwin.real.linux cimport eventfd_write
 from tailtwin.real.messages cimport CALL_MESSAGE, MAX_PAYLOAD_BYTES, Message, make_answer
 from tailtwin.real.poller cimport Poller
 
+import os
+import threading
+
 import msgspec
 
-from tailtwin.real.channels import End
+from tailtwin.real.channels import End, new_signal
 
 cdef enum:
     CONTINUES = 1  # a flag: the next message has more of this one
@@ -136,15 +142,38 @@ cdef class Question:
 
 @cython.final
 cdef class Switchboard:
-    """Waits for any of its lines, or for an asyncio loop's descriptors."""
+    """Waits for any of its lines, a sync, or an asyncio loop's descriptors."""
 
     cdef readonly Poller poller
     cdef Link signal[1]
+    cdef Link synced[1]
+    cdef int sync_wanted  # an eventfd
+    cdef int sync_fd
+    cdef int sync_errno
+    cdef object on_synced
 
     def __init__(self, str waiting, spin, int epoll_fd):
         self.poller = Poller(waiting, spin, 0)
         open_link(self.signal, End("signal", (epoll_fd,)))
         self.poller.add(self.signal)
+        open_link(self.synced, new_signal())
+        self.poller.add(self.synced)
+        self.sync_wanted = os.eventfd(0, os.EFD_CLOEXEC)
+        threading.Thread(target=self._keep_syncing, daemon=True).start()
+
+    def sync_aside(self, int fd, done):
+        """Have another thread sync a file, one at a time. It never takes the GIL."""
+        self.sync_fd, self.on_synced = os.dup(fd), done
+        eventfd_write(self.sync_wanted, 1)
+
+    def _keep_syncing(self):
+        cdef uint64_t count
+        with nogil:
+            while True:
+                if read(self.sync_wanted, &count, sizeof(count)) > 0:
+                    self.sync_errno = errno if fdatasync(self.sync_fd) else 0
+                    close(self.sync_fd)
+                    eventfd_write(self.synced.read_fd, 1)
 
     def wait(self, until_ns):
         """Pump the lines that are ready, and return whether the loop is."""
@@ -157,6 +186,9 @@ cdef class Switchboard:
             link.is_ready = False
             if link == self.signal:
                 is_signalled = True
+            elif link == self.synced:
+                code = self.sync_errno
+                self.on_synced(OSError(code, os.strerror(code)) if code else None)
             else:
                 (<Line>link.owner).pump()
         return is_signalled

@@ -1,30 +1,35 @@
 """A live process of the log: every role on one machine, or some of them in a cluster."""
 
 import asyncio
+import pickle
 import secrets
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from os import getpid
-from random import Random
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, get_args
 
 from tailtwin.logbook.cache import Cache
 from tailtwin.logbook.index import Index
-from tailtwin.logbook.node import EMBEDDED, Node
-from tailtwin.logbook.pacing import Pace
+from tailtwin.logbook.node import Node
+from tailtwin.logbook.soloist import EMBEDDED
 from tailtwin.logbook.terms import Member, Role
 from tailtwin.model.deployment import Deployment
-from tailtwin.model.errors import InputError, PolicyError, inside, unknown
+from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.logbook import Logbook
 from tailtwin.model.reading import Settings, Source, deploy, name_of
-from tailtwin.policies.choosing import name_of_policy, new_policy
+from tailtwin.model.units import size_bytes
+from tailtwin.real.keeper import Keeper
 from tailtwin.real.listening import listen
-from tailtwin.real.log_disk import JOURNALS, Folder
+from tailtwin.real.log_cutter import Cutter
+from tailtwin.real.log_disk import JOURNALS, FileDisk, Folder
 from tailtwin.real.log_host import LiveHost
 from tailtwin.real.log_peers import Peers
+from tailtwin.real.nodes import invoke
 from tailtwin.real.status import LogStatus
+from tailtwin.real.swapping import Swapper
 
 if TYPE_CHECKING:
     from tailtwin.real.log_control import ControlPlane
@@ -33,11 +38,13 @@ STANDALONE_ROLES = [role for role in get_args(Role) if role != "engine"]
 
 
 class LiveNode:
-    def __init__(self, host: LiveHost, settings: Logbook, cut: Any) -> None:
+    """One that only has an engine `cuts` nothing, and so has no policy to swap."""
+
+    def __init__(self, host: LiveHost, settings: Logbook, cut: Any, cuts: bool = True) -> None:
         self._host, self._settings = host, settings
         self._control: ControlPlane | None = None
-        self._pace = Pace(new_policy("cut", cut), self._on_fault)
-        self.set_cut(cut)
+        self._cutter = Cutter(cut)
+        self._keeper = Keeper(nullcontext(), {"cut": self._cutter} if cuts else {}, {"cut": cut})
 
     async def start(self, roles: Sequence[Role], memory: tuple[Index, Cache] | None = None) -> Node:
         try:
@@ -56,10 +63,8 @@ class LiveNode:
         if self._control:
             await self._control.stop()
 
-    def set_cut(self, chosen: Any) -> None:
-        policy = new_policy("cut", chosen)
-        policy.random = Random()
-        self._pace.policy, self._cut, self._fault = policy, name_of_policy(chosen), ""
+    async def ask_keeper(self, method: str, *arguments: Any) -> Any:
+        return await invoke(self._keeper, method, arguments)
 
     def status(self) -> LogStatus:
         node = self.node
@@ -70,21 +75,21 @@ class LiveNode:
             pid=getpid(),
             term=len(node.terms),
             members=[member.name for member in term.members] if term else [],
-            cut=self._cut,
             journal_bytes=sum(journal.sizes.values()) if journal else 0,
             index_bytes=node.engine.index.used_bytes if node.engine else 0,
             trouble=journal.trouble if journal else None,
-            fault=self._fault or None,
         )
 
     def _open(
         self, me: Member, folder: Any, memory: tuple[Index, Cache] | None, install: Callable[[Any], object]
     ) -> None:
+        def disk_of(role: str) -> FileDisk:
+            aside = self._host.switchboard.sync_aside if role == "storage" else None
+            return FileDisk(folder.path / role, size_bytes(self._settings.segment), aside)
+
         self._host.name = me.name
         self._host.receive = lambda sender, message: self.node.receive(sender, message)
-        self.node = Node(
-            self._host, me, self._settings, self._pace, lambda role: folder.disk(role), memory, install
-        )
+        self.node = Node(self._host, me, self._settings, self._cutter.pace, disk_of, memory, install)
         self._host.receive = self.node.receive
 
     async def _join(self, roles: Sequence[Role], memory: tuple[Index, Cache] | None) -> None:
@@ -110,10 +115,6 @@ class LiveNode:
 
         control.join(me, on_members, lambda terms: host.soon(partial(self.node.learn_terms, terms)))
 
-    def _on_fault(self, error: PolicyError) -> None:
-        """The log must go on, so the default answers until the policy is replaced."""
-        self._pace.policy, self._fault = new_policy("cut", "adaptive"), str(error)
-
 
 def log_node(
     scenario: Source,
@@ -134,8 +135,15 @@ def log_node(
         host = LiveHost("block", "0s")
         node = LiveNode(host, settings, deployment.cut)
 
-        async def status() -> LogStatus:
-            return node.status()
+        async def ask_keepers(*question: Any) -> list[Any]:
+            return [await node.ask_keeper(*question)]
+
+        async def swap(order: str) -> Any:
+            if pickle.loads(bytes.fromhex(order)).guard:
+                raise InputError("a node of the log sees no requests, so it cannot keep a guard")
+            return await swapper.swap_pickled(order)
+
+        swapper = Swapper(deployment, SimpleNamespace(hub=SimpleNamespace(epoch_ns=host.now_ns)), ask_keepers)
 
         async def run() -> None:
             signalled = asyncio.Event()
@@ -143,7 +151,7 @@ def log_node(
                 host.loop.add_signal_handler(number, signalled.set)
             await node.start(chosen)
             if commands is not None:
-                await serve_control(commands, {"status": status})
+                await serve_control(commands, {"describe": swapper.describe, "swap": swap})
             on_ready(node.status())
             await signalled.wait()
             await node.stop()

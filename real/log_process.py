@@ -22,6 +22,8 @@ class LogProcess:
     """It fills in `blueprint.log`, so it is made before any node. `client` is for the gateway to open."""
 
     def __init__(self, blueprint: Blueprint, settings: Logbook) -> None:
+        if any(group.runtime.isolation == "sandbox" for group in blueprint.deployment.groups):
+            raise InputError('logbook: workers share its memory, so runtime.isolation cannot be "sandbox"')
         settings = msgspec.structs.replace(settings, dir=settings.dir or blueprint.scratch)
         if settings.dir is None and settings.zookeeper is None:
             raise InputError('logbook: say where the log is kept, as dir = "data", or give zookeeper')

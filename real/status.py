@@ -23,20 +23,16 @@ class LogStatus(Record):
     pid: int
     term: int
     members: list[str]
-    cut: str
     journal_bytes: int
     index_bytes: int
     trouble: str | None  # why its disk takes nothing
-    fault: str | None  # of its cut policy
 
     def __str__(self) -> str:
         from tailtwin.model.display import as_text, line
 
         sizes = f"journal {self.journal_bytes / 2**20:,.1f} MB, index {self.index_bytes / 2**20:,.1f} MB"
-        summary = (
-            f"Log node {self.name}: term {self.term} of {len(self.members)} nodes, {self.cut} cuts, {sizes}."
-        )
-        return as_text(line("\n".join(filter(None, [summary, self.trouble, self.fault]))))
+        summary = f"Log node {self.name}: term {self.term} of {len(self.members)} nodes, {sizes}."
+        return as_text(line("\n".join(filter(None, [summary, self.trouble]))))
 
 
 class SwapRecord(Record):

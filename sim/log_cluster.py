@@ -13,8 +13,9 @@ from tailtwin.logbook.cache import Cache
 from tailtwin.logbook.database import Sqlite
 from tailtwin.logbook.engine import Engine
 from tailtwin.logbook.index import Index
-from tailtwin.logbook.node import EMBEDDED, Builds, Node
+from tailtwin.logbook.node import Builds, Node
 from tailtwin.logbook.pacing import Pace
+from tailtwin.logbook.soloist import EMBEDDED
 from tailtwin.logbook.terms import Layout, Member, Term
 from tailtwin.model.distributions import times
 from tailtwin.model.errors import InputError

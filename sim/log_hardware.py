@@ -32,8 +32,8 @@ class Site:
         self.network, self.sync = Draws(times(platform.network)), Draws(times(costs.sync))
         self.send_ns = nanoseconds(platform.tcp.send)
         self.receive_ns = nanoseconds(platform.tcp.receive) + nanoseconds(costs.message)
-        self.local_ns = nanoseconds(platform.pipe.receive) + nanoseconds(costs.message)
-        self.record_ns = nanoseconds(costs.record)
+        self.local_ns = nanoseconds(platform.pipe.receive) + nanoseconds(costs.request)
+        self.record_ns, self.index_ns = nanoseconds(costs.record), nanoseconds(costs.index)
         self.copy_ns_per_byte = nanoseconds(platform.tcp.per_kb) / 1024
         self.wire_ns_per_byte = nanoseconds(platform.network_per_kb) / 1024
         self.write_ns_per_byte = nanoseconds(costs.write_per_kb) / 1024
@@ -89,16 +89,16 @@ class Machine:
     def send(self, to: str, message: Any) -> None:
         site = self.site
         target = site.machines[to]
-        records, size_bytes = _load_of(message)
+        records_ns, size_bytes = _load_of(site, message)
         if target is self:
-            self._spent_ns += site.record_ns * records
+            self._spent_ns += records_ns
             self.at(self.now_ns + self._spent_ns, partial(self._deliver, self.name, message))
             return
         self._spent_ns += site.send_ns + site.copy_ns_per_byte * size_bytes
         self._wire_free_ns = (
             max(self._wire_free_ns, self.now_ns + self._spent_ns) + site.wire_ns_per_byte * size_bytes
         )
-        cost_ns = site.receive_ns + site.record_ns * records + site.copy_ns_per_byte * size_bytes
+        cost_ns = site.receive_ns + records_ns + site.copy_ns_per_byte * size_bytes
         luck = site.random.random()
         for _ in range(0 if luck < site.loss else 2 if luck < 2 * site.loss else 1):
             delay_ns = (
@@ -130,13 +130,13 @@ class Machine:
                 self._spent_ns = 0
 
 
-def _load_of(message: Any) -> tuple[int, int]:
-    """Its records and their bytes."""
+def _load_of(site: Site, message: Any) -> tuple[int, int]:
+    """The time that its records take, and their bytes."""
     if type(message) is Store:
-        return len(message.entries), sum([len(entry.data) for entry in message.entries])
+        return site.record_ns * len(message.entries), sum([len(entry.data) for entry in message.entries])
     if type(message) is Fetched and message.entry:
-        return 1, len(message.entry.data)
-    return (len(message.entries) if type(message) is Described else 0), 0
+        return site.record_ns, len(message.entry.data)
+    return (site.index_ns * len(message.entries) if type(message) is Described else 0), 0
 
 
 class SimulatedDisk:

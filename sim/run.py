@@ -102,6 +102,8 @@ class Run:
                 raise unknown("kind of policy", kind, self._deployment.policy_kinds)
             if kind == "scaler":
                 self._fleets.swap(chosen)
+            elif kind == "cut":
+                self.log.cluster.set_cut_policy(chosen)
             else:
                 self._cluster.swap(kind, chosen)
         if "balancer" in by_kind:

@@ -24,7 +24,8 @@ class Entrant(NamedTuple):
 
 
 def policies_of(deployment: Deployment) -> dict[str, Any]:
-    return {"balancer": deployment.balancer} | deployment.groups[0].policies
+    cut = {} if deployment.scenario.logbook is None else {"cut": deployment.cut}
+    return {"balancer": deployment.balancer} | deployment.groups[0].policies | cut
 
 
 def stamps_of(deployment: Deployment) -> Stamps:

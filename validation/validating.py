@@ -196,6 +196,12 @@ class _Rounds:
 
     def _live_run(self, index: int, record: bool = False) -> live.Run:
         _, deployment, capacity_rps = self._combinations[index]
+        if (
+            deployment.scenario.logbook is not None
+        ):  # As in the simulator, it starts empty: never the real one.
+            deployment = deploy(
+                deployment.scenario, {f"logbook.{key}": None for key in ("dir", "zookeeper", "database")}
+            )
         return live.Run(deployment, capacity_rps, self._scales[index], record)
 
 

@@ -39,6 +39,8 @@ def test_steps_append_and_read_and_the_cut_policy_shows_in_their_latency():
         for cut in ("adaptive", "timers")
     )
     assert 500 < adaptive < timers - 200
+    swapped = tailtwin.simulate(scenario, SHORT | {"swaps": [{"at": "1ms", "cut": "timers"}]})
+    assert swapped.latency_us.p50 > adaptive + 200
 
 
 @pytest.mark.parametrize("name", ["retwis", "travel", "pipeline"])

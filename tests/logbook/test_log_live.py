@@ -11,6 +11,7 @@ from live import eventually
 from log_apps import application, assert_kept, calling, records
 
 import tailtwin
+from tailtwin.policies import Cut
 
 EAGER = {
     "gc_interval": "20ms",
@@ -103,3 +104,24 @@ def test_serving_needs_a_folder():
         tailtwin.serve(application("append")),
     ):
         pass
+
+
+def test_the_cut_policy_is_swapped_under_load_and_one_that_fails_is_taken_out(tmp_path):
+    class Fickle(Cut):
+        def cut_at(self, backlog, now_ns):
+            while (tmp_path / "loop").exists():
+                pass
+            return now_ns
+
+    answers, scenario = {}, application("append", "records", dir=tmp_path)
+    scenario["load"]["rate"] = 100
+    with tailtwin.serve(scenario) as server:
+        with calling(server, "append", answers):
+            for policy in ("timers", Fickle):
+                tailtwin.swap(server.control, cut=policy, force=True)
+                wait_for_more(answers, 10)
+            (tmp_path / "loop").touch()
+            eventually(lambda: server.status().swaps[-1].cause == "fault")
+            assert server.status().policies["cut"] == "timers"
+        assert all(map(bytes.isdigit, answers.values()))
+        assert_kept(server, answers)

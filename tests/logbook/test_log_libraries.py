@@ -1,0 +1,138 @@
+"""Workflows, objects and queues on a simulated log with no faults but those that a test makes."""
+
+from itertools import count
+
+import pytest
+
+from tailtwin.logbook import locks
+from tailtwin.logbook.errors import Aborted, Expired
+from tailtwin.logbook.invocation import Invocation
+from tailtwin.logbook.shelf import Cursor, Shelf, encode
+from tailtwin.logbook.workflow import Heritage
+from tailtwin.model.units import MS
+from tailtwin.validation.log_stage import Stage
+from tailtwin.validation.log_workloads import Workloads
+
+EAGER = {"gc_interval": "2ms", "gc_after": "1KB", "retention": "10ms", "rerun_after": "3ms", "cache": "1MB"}
+
+
+def story(test):
+    """Runs a coroutine with a `ctx` on a stage of its own."""
+
+    def run():
+        stage = Stage(1, EAGER)
+        stage.run(test(stage, Invocation(stage.port(), "test", b"", Heritage("book"), "")))
+
+    return run
+
+
+@story
+async def test_the_lock_of_figure_4_7(stage, ctx):
+    machine = locks.Locks(Shelf(stage.port(), "chain", Cursor()))
+    seqnums, holders = [0], ""
+    for holder, previous in zip("ab-cde-fg-h", [0, 0, 1, 0, 3, 3, 5, 7, 7, 8, 7], strict=True):
+        link = locks.Link(seqnums[previous], holder.strip("-") or None)
+        seqnums.append(await machine.shelf.append(("lock",), encode(link)))
+        holders += (await machine.last_link("lock")).holder or "-"
+    assert holders == "aa--dd-ff--"
+
+
+@story
+async def test_the_transactions_of_figure_4_9(stage, ctx):
+    async def begin(label, *names):
+        txn = await ctx.store.transaction()
+        for name in names:
+            txn.put(name, {"by": label})
+        return txn
+
+    a, b = await begin("A", "x", "y"), await begin("B", "y", "z")
+    assert await a.commit()
+    c = await begin("C", "x", "z")
+    assert not await b.commit()
+    assert await c.commit()
+    assert [(await ctx.store.get(name))["by"] for name in "xyz"] == ["C", "A", "C"]
+
+
+@pytest.mark.parametrize("function", ["count", "transfer", "credit", "send", "relay", "pay", "consume"])
+def test_a_function_is_killed_at_each_of_its_awaits_in_turn(function):
+    stage = Stage(2, EAGER | {"attempts": 100})
+    workloads, stage.twin_chance = Workloads(stage), 0.3
+    asked = {"credit": ["transfer"], "relay": ["send", "relay"], "consume": ["post", "consume"]}
+    for awaits in count():
+        deaths, lifespans = stage.deaths, {function: awaits}
+        stage.lifespan = lambda name, lifespans=lifespans: lifespans.pop(name, None)
+        for name in asked.get(function, [function]):
+            stage.run(workloads.request(name))
+        stage.env.run(stage.env.now + 12 * MS)
+        if stage.deaths == deaths:
+            break
+    assert awaits > 0
+    workloads.settle()
+
+
+@story
+async def test_a_snapshot_stands_until_the_retention_is_over(stage, ctx):
+    await ctx.store.put("page", {"n": 0})
+    old = await ctx.store.transaction(readonly=True)
+    await ctx.store.put("page", {"n": 1, "text": "x" * 2000})
+    assert await old.get("page") == {"n": 0}
+    await stage.sleep(30 * MS)
+    with pytest.raises(Expired):
+        await old.get("page")
+    assert (await ctx.store.get("page"))["n"] == 1
+
+
+@pytest.mark.parametrize(("aux", "is_flat"), [(True, True), (False, False)])
+def test_with_auxiliary_data_a_read_does_not_grow_with_the_writes(aux, is_flat):
+    stage, reads = Stage(1, {"aux": aux, "gc": False, "direct_reads": False}), []
+    store = Invocation(stage.port(), "test", b"", Heritage("book"), "").store
+
+    async def write_and_read():
+        for writes in (5, 200):
+            for number in range(writes):
+                await store.put("object", {"n": number})
+            began_ns = stage.env.now
+            assert await store.get("object") == {"n": writes - 1}
+            reads.append(stage.env.now - began_ns)
+
+    stage.run(write_and_read())
+    assert (reads[1] < 2 * reads[0]) == is_flat
+
+
+@story
+async def test_a_queue_is_in_order_and_a_message_comes_again_until_it_is_acknowledged(stage, ctx):
+    queue = ctx.queue("jobs", shards=4)
+    for data in (b"1", b"2"):
+        await queue.push(data, key="same")
+    first, second = await queue.pop(lease="5ms"), await queue.pop()
+    await second.ack()
+    assert (first.data, second.data, await queue.pop(0)) == (b"1", b"2", None)
+    again = await queue.pop("1s")
+    assert (again.data, again.deliveries) == (b"1", 2)
+    await again.ack()
+    assert await queue.pop("20ms") is None
+
+
+@story
+async def test_a_transaction_that_is_given_up_leaves_nothing(stage, ctx):
+    with pytest.raises(Aborted):
+        async with ctx.flow.transaction():
+            await ctx.flow.write("rooms", "7", "taken")
+            raise Aborted
+    assert await ctx.flow.read("rooms", "7", "free") == "free"
+
+
+@story
+async def test_bad_arguments_are_refused_and_append_nothing(stage, ctx):
+    for error, call in [
+        (TypeError, lambda: ctx.log.append("text")),
+        (ValueError, lambda: ctx.log.append(bytes(2**24 + 1))),
+        (ValueError, lambda: ctx.log.append(b"", tags=[-1])),
+        (ValueError, lambda: ctx.log.append(b"", tags="a\0b")),
+        (ValueError, lambda: ctx.store.put("x", {"n": float("nan")})),
+        (TypeError, lambda: ctx.store.put("x", [1])),
+        (ValueError, lambda: ctx.queue("q").pop(-1)),
+    ]:
+        with pytest.raises(error):
+            await call()
+    assert await ctx.log.check_tail() is None and await ctx.store.get("x") == {}
