@@ -23,7 +23,7 @@ def toured(**logbook):
     ids=["simulated", "simulated cluster", "simulated nightcore", "live"],
 )
 def test_every_call_of_the_log_does_the_same(run, logbook, settings):
-    result = run(toured(**logbook), SHORT | {"duration": "300ms"} | settings)
+    result = run(toured(**logbook), SHORT | {"warmup": "0s", "duration": "300ms"} | settings)
     assert not result.errors
     assert result.requests.completed == result.requests.offered > 0
 
