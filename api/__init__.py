@@ -26,7 +26,7 @@ _HOMES = {
     "tailtwin.model.units": ["nanoseconds"],
     "tailtwin.real.control": ["status"],
     "tailtwin.real.log_node": ["log_node"],
-    "tailtwin.real.serving": ["Server", "serve"],
+    "tailtwin.real.serving": ["Server"],
     "tailtwin.sim.simulation": ["Simulation", "simulate"],
     "tailtwin.traces.export": ["export_otlp"],
     "tailtwin.traces.generator": ["generate"],
@@ -37,7 +37,7 @@ _HOMES = {
     "tailtwin.model.certificate": ["Certificate", "load_certificate"],
     "tailtwin.validation.importing": ["import_traces"],
     "tailtwin.validation.log_check": ["log_check"],
-    "tailtwin.validation.measuring": ["measure"],
+    "tailtwin.validation.measuring": ["measure", "serve"],
     "tailtwin.validation.replaying": ["replay"],
     "tailtwin.validation.reproducing": ["reproduce"],
 }
@@ -56,7 +56,6 @@ if TYPE_CHECKING:
     from tailtwin.explore.tuning import tune as tune
     from tailtwin.model.reading import load_scenario as load_scenario
     from tailtwin.real.control import status as status
-    from tailtwin.real.serving import serve as serve
     from tailtwin.sim.simulation import Simulation as Simulation
     from tailtwin.sim.simulation import simulate as simulate
     from tailtwin.traces.export import export_otlp as export_otlp
@@ -65,6 +64,7 @@ if TYPE_CHECKING:
     from tailtwin.validation.calibration import calibrate as calibrate
     from tailtwin.validation.importing import import_traces as import_traces
     from tailtwin.validation.measuring import measure as measure
+    from tailtwin.validation.measuring import serve as serve
     from tailtwin.validation.replaying import replay as replay
     from tailtwin.validation.reproducing import reproduce as reproduce
     from tailtwin.validation.swapping import swap as swap

@@ -51,11 +51,12 @@ def serve(
 ) -> None:
     """Serve a scenario's functions at POST /function/<name>, until SIGTERM or Ctrl-C."""
     from tailtwin.real.serving import serve_until_signalled
+    from tailtwin.validation.measuring import with_tables
 
     def announce(status: Any) -> None:
         click.echo(status.to_json() if as_json else f"Serving at {status.url}/function/<name>")
 
-    serve_until_signalled(scenario, settings, port, host, control, announce)
+    serve_until_signalled(scenario, with_tables(scenario, settings), port, host, control, announce)
 
 
 @click.command()

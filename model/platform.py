@@ -178,7 +178,7 @@ PRESETS["haswell"] = merged(
     PRESETS["published"],
     {
         "hyperthreads": True,
-        "wake_slow": [["20us", "5us"], ["1ms", "48us"], ["10ms", "198us"]],
+        "wake_slow": [["20us", "5us"], ["1ms", "48us"], ["10ms", "203us"]],
         "halt_poll_min": "0s",
         "halt_poll_max": "0s",
         "tcp": {"send": "20us", "receive": "20us"},

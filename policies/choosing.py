@@ -26,9 +26,7 @@ def new_policy(kind: str, chosen: Any) -> Any:
     parameters = dict(chosen) if isinstance(chosen, dict) else {"use": chosen}
     use = parameters.pop("use")
     with inside(f"policies.{kind}"):
-        if kind == "threading" and isinstance(use, str) and is_threads_name(use):
-            threads = threads_named(use)
-            use, parameters = STATIC[threads.model], threads.sizes | parameters
+        parameters = _sizes_in(kind, use) | parameters
         found = _named(kind, use) if isinstance(use, str) else use
         policy = found if isinstance(found, type) else type(found)
         if not issubclass(policy, INTERFACES[kind]):
@@ -53,7 +51,9 @@ def loaded(kind: str, chosen: Any) -> Any:
     """The same choice, with its class in place of a name, so that no file is read again."""
     table = chosen if isinstance(chosen, dict) else {"use": chosen}
     with inside(f"policies.{kind}"):
-        return table | {"use": _named(kind, table["use"])} if isinstance(table["use"], str) else chosen
+        if not isinstance(use := table["use"], str):
+            return chosen
+        return _sizes_in(kind, use) | table | {"use": _named(kind, use)}
 
 
 def is_built_in(policy: Policy) -> bool:
@@ -91,9 +91,17 @@ def name_of_policy(chosen: Any) -> str:
     return name_of_policy(use["use"]) if isinstance(use, dict) else str(use)
 
 
+def _sizes_in(kind: str, use: Any) -> dict[str, int]:
+    """The parameters that a name such as SDB1-50 gives."""
+    is_sized = kind == "threading" and isinstance(use, str) and is_threads_name(use)
+    return threads_named(use).sizes if is_sized else {}
+
+
 def _named(kind: str, name: str) -> Any:
     if ":" in name or name.endswith(".py"):
         return load_named(name)
+    if kind == "threading" and is_threads_name(name):
+        return STATIC[threads_named(name).model]
     spelled = name.strip().casefold().replace("_", "-")
     if spelled not in BUILT_IN[kind]:
         raise unknown(f"{kind} policy", name, BUILT_IN[kind])

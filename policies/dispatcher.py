@@ -190,7 +190,7 @@ class Dispatcher:
         if self.threading is not None:
             self.listening |= self.threading.listening
         self.wake_ns = min(self.wake_ns, cython.cast(Policy, policy).timer_ns)
-        catch_up(policy, self.calls)
+        catch_up(policy, self.calls, self.pools.records if policy is self.threading else cython.NULL)
         for pool in range(self.pools.count):
             if policy is self.ordering:
                 self._rank_again(self.pools.records + pool)

@@ -17,6 +17,7 @@ FORMAT = 1
 MAX_LOADS = 200
 MAX_CONFIGURATIONS = 500
 PARTS = 16
+TIE = 0.02  # Two percentiles, each within 1%, cannot be told apart by less.
 
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
 
@@ -53,13 +54,14 @@ class LatencyTable(Table, kw_only=True):
             points += [
                 (low + part / PARTS * (high - low), index, (part + 0.5) / PARTS) for part in range(PARTS)
             ]
+        # From the top down, a choice is kept while it ties: a load that is underestimated costs the most.
         choices: list[tuple[float, Threads]] = []
-        for from_rps, index, share in [*points, (sustained[-1], len(sustained) - 1, 0)]:
-            predicted_us = [_between(row, index, share) for _, row in rows]
-            best = rows[predicted_us.index(min(predicted_us))][0]
-            if not choices or choices[-1][1] != best:
-                choices.append((from_rps, best))
-        return choices
+        for from_rps, index, share in reversed([*points, (sustained[-1], len(sustained) - 1, 0)]):
+            predicted_us = {threads: _between(row, index, share) for threads, row in rows}
+            good_us = (1 + TIE) * min(predicted_us.values())
+            good = [threads for threads, p99_us in predicted_us.items() if p99_us <= good_us]
+            choices.append((from_rps, choices.pop()[1] if choices and choices[-1][1] in good else good[0]))
+        return choices[::-1]
 
     def to_toml(self) -> str:
         def figures(row: list[float]) -> str:

@@ -9,6 +9,7 @@ from tailtwin.model.errors import InputError
 from tailtwin.model.logbook import Logbook
 from tailtwin.policies.scheduler import count_listeners
 from tailtwin.real.host import check_processes, cpus_by_node
+from tailtwin.real.mid_tier import check_mid_tier
 from tailtwin.real.programs import check_languages
 
 NO_LIMIT = 2**31 - 1
@@ -46,10 +47,9 @@ class Blueprint:
             if group.runtime.server != "engine":
                 raise InputError(
                     f'runtime.server = "{group.runtime.server}", as in the presets rpc and openfaas, '
-                    "is for the simulator alone; choose another runtime.preset"
+                    'is for the simulator alone; choose another runtime.preset, or set it to "engine"'
                 )
-            if group.mid_tier:
-                raise InputError("runtime.mid_tier, as in the preset mutune, is for the simulator alone")
+            check_mid_tier(self.deployment, group)
         check_processes(self.deployment)
         check_languages(self.deployment)
         self.cpus = cpus_by_node(self.deployment)

@@ -17,6 +17,7 @@ cdef class Engine(Role):
     cdef readonly Tally tally
     cdef readonly Transcript transcript
     cdef public Peer gateway  # the link to it that takes relayed calls
+    cdef Peer mid_tier  # it is posted NULL when its threads are to be switched
     cdef object listener
     cdef Arena arena
     cdef Recycler calls[1]

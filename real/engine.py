@@ -34,6 +34,7 @@ from cython.cimports.tailtwin.policies.records import (
     RUNNING,
     SHED,
     START,
+    SWITCH,
     CallRecord,
     Order,
 )
@@ -89,6 +90,8 @@ class Engine(Role):
         self.hub.engine, self.node = self, node
         self.dispatcher = live_dispatcher(deployment, node)
         self.dispatcher.concurrency.contained = self.dispatcher.ordering.contained = True
+        if self.dispatcher.threading is not None:
+            self.dispatcher.threading.contained = True
         self.wake_ns = self.dispatcher.wake_ns
         self.transcript = Transcript(node) if transcribe else None
         self.tally = Tally(self.dispatcher.rules.function_names)
@@ -297,6 +300,8 @@ class Engine(Role):
         )
 
     def _manage(self, order: Order) -> int:
+        if order.kind == SWITCH:
+            return self.mid_tier.post(cython.NULL)
         if order.kind == LAUNCH:
             with cython.gil:
                 self.listener.on_launch(order.pool, order.thread)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailtwin.model.goals import Goal
-from tailtwin.model.result import Calls
+from tailtwin.model.result import Calls, ThreadingUse
 from tailtwin.model.units import SECOND
 from tailtwin.policies.tally import Tally
 from tailtwin.real.blueprint import Blueprint
@@ -126,6 +126,7 @@ class Front:
             functions=functions.functions(),
             pools=_summed([reading.pools for reading in readings]),
             connections=len(self._listener.clients) if self._listener else 0,
+            threading=ThreadingUse.summed([reading.threading for reading in readings if reading.threading]),
             lost_workers=sum(reading.lost_workers for reading in readings),
             errors={name: text for reading in readings for name, text in reading.errors.items()},
             faults=list(filter(None, faults)),
@@ -157,10 +158,12 @@ class Front:
         """Each thread at either end gets a connection of its own."""
         threads = len(self.hub.threads)
         count = threads * math.ceil(self.blueprint.deployment.group_of(index).runtime.io_threads / threads)
-        ours, theirs = zip(*[new_channel("tcp") for _ in range(count)], strict=True)
+        relays = bool(self.blueprint.deployment.group_of(index).mid_tier)  # Its leaves' answers come apart.
+        ours, theirs = zip(*[new_channel("tcp") for _ in range(count + relays)], strict=True)
         self.nodes.append(RemoteNode(self.blueprint, index, theirs))
         peers = [Peer() for _ in ours]
-        self.gateway.add_node(index, peers)
+        self.gateway.add_node(index, peers[:count])
+        peers[-1].number = index
         loop = asyncio.get_running_loop()
         for peer, end in zip(peers, ours, strict=True):
             peer.on_closed = lambda _: loop.call_soon_threadsafe(self.node_lost.set)

@@ -72,6 +72,7 @@ cdef class IoThread:
 cdef class Hub:
     cdef pthread_mutex_t mutex[1]
     cdef readonly list threads
+    cdef readonly IoThread front  # that a mid-tier's threads take turns to be; None if there is none
     cdef int next_thread
     cdef Role engine
     cdef Role gateway

@@ -50,11 +50,16 @@ cdef class Peer:
         close_link(self.link)
         release(self.mail)
 
-    def open(self, Role role not None, end):
-        """Under the lock: take over an end of a channel, and give it to the next thread in turn."""
+    def open(self, Role role not None, end, bint on_front=False):
+        """Under the lock: take over an end of a channel, and give it to the next thread in turn.
+
+        A mid-tier's threads get those that are `on_front`, and those of a gateway in their process.
+        """
         cdef Hub hub = role.hub
         open_link(self.link, end)
         self.role, self.thread, self.references = role, hub.threads[hub.next_thread], 1
+        if hub.front is not None and (on_front or role is hub.gateway):
+            self.thread = hub.front
         hub.next_thread = (hub.next_thread + 1) % len(hub.threads)
         Py_INCREF(self)
         self.attend()
@@ -211,6 +216,10 @@ cdef class Hub:
         self.own_marker = Marker(path, self.epoch_ns)
         for thread in self.threads:
             thread.marker = Marker(path, self.epoch_ns)
+
+    def add_front(self, marks):
+        self.front = IoThread(self, Poller("block", "0s", self.epoch_ns))
+        self.front.marker = None if marks is None else Marker(marks, self.epoch_ns)
 
     def local_peers(self):
         """The engine's peer for a gateway in this process, and the gateway's for the engine."""

@@ -59,7 +59,19 @@ cdef extern from "<pthread.h>" nogil:
 
     int pthread_mutex_init(pthread_mutex_t* mutex, void* attributes)
     int pthread_mutex_lock(pthread_mutex_t* mutex)
+    int pthread_mutex_trylock(pthread_mutex_t* mutex)
     int pthread_mutex_unlock(pthread_mutex_t* mutex)
+
+
+cdef extern from "<semaphore.h>" nogil:
+    ctypedef struct sem_t:
+        pass
+
+    int sem_init(sem_t* semaphore, int is_shared, unsigned value)
+    int sem_post(sem_t* semaphore)
+    int sem_wait(sem_t* semaphore)
+    int sem_trywait(sem_t* semaphore)
+    int sem_clockwait(sem_t* semaphore, int clock, timespec* until)
 
 
 # Every access is sequentially consistent. Doorbells rest on that: each side stores its own word and then

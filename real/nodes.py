@@ -8,23 +8,23 @@ import resource
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from typing import Any, NamedTuple
 
 from tailtwin.model.errors import EngineError, InputError, PolicyError
-from tailtwin.model.result import Calls
+from tailtwin.model.result import Calls, ThreadingUse
 from tailtwin.policies.tally import Counts
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End
 from tailtwin.real.children import Child, Parent
-from tailtwin.real.hub import Hub, IoThread, Peer
+from tailtwin.real.hub import Hub, Peer
 from tailtwin.real.keeper import Keeper
 from tailtwin.real.processes import die_with_parent, name_thread
 from tailtwin.real.status import PoolStatus
 from tailtwin.real.supervisor import Supervisor
+from tailtwin.real.threads import run_or_exit
 
 GIL_TURN_S = 0.0002  # how long an I/O thread may have to wait for the GIL
 
@@ -35,6 +35,7 @@ class NodeReading(NamedTuple):
     pools: dict[str, PoolStatus]
     errors: dict[str, str]
     lost_workers: int
+    threading: ThreadingUse | None = None
 
 
 class Node:
@@ -43,7 +44,8 @@ class Node:
         self._supervisor = Supervisor(hub, blueprint, index)
         self.engine = self._supervisor.engine
         policies = blueprint.deployment.group_of(index).policies
-        self.keeper = Keeper(hub, dict.fromkeys(("concurrency", "ordering"), self.engine), policies)
+        kinds = [kind for kind in ("concurrency", "ordering", "threading") if kind in policies]
+        self.keeper = Keeper(hub, dict.fromkeys(kinds, self.engine), policies)
         self.start, self.stop = self._supervisor.start, self._supervisor.stop
 
     async def ask(self, method: str, *arguments: Any) -> Any:
@@ -67,6 +69,7 @@ class Node:
         engine, supervisor = self.engine, self._supervisor
         with self._hub:
             counts, calls = engine.tally.counts(), Calls(engine.external_calls, engine.internal_calls)
+            threading_use = engine.dispatcher.switching and engine.dispatcher.switching.use()
             pools = {
                 name: PoolStatus(pool.workers, pool.running, pool.queued, [])
                 for name, pool in engine.dispatcher.view.pools.items()
@@ -74,7 +77,9 @@ class Node:
         for peer, process in supervisor.processes.items():
             if not peer.closed:
                 pools[process.service].pids.append(process.forked.pid)
-        return NodeReading(counts, calls, pools, dict(supervisor.errors), supervisor.lost_workers)
+        return NodeReading(
+            counts, calls, pools, dict(supervisor.errors), supervisor.lost_workers, threading_use
+        )
 
 
 class RemoteNode:
@@ -108,7 +113,7 @@ def _run_node(parent: Parent, blueprint: Blueprint, index: int, ends: list[End],
         with hub:
             for end in ends:
                 node.engine.gateway = Peer()
-                node.engine.gateway.open(node.engine, end)
+                node.engine.gateway.open(node.engine, end, on_front=end is not ends[-1])
         start_threads(hub, lambda thread: blueprint.io_cpus(index, thread))
         await node.start()
         parent.reply()
@@ -126,17 +131,7 @@ def start_threads(hub: Hub, cpus_of: Callable[[int], list[int]]) -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     for index, thread in enumerate(hub.threads):
-        threading.Thread(target=_run_thread, args=(thread, cpus_of(index)), daemon=True).start()
-
-
-def _run_thread(thread: IoThread, cpus: list[int]) -> None:
-    try:
-        os.sched_setaffinity(0, cpus)
-        name_thread("tt-io")
-        thread.run()
-    except BaseException:
-        traceback.print_exc()
-        os._exit(os.EX_SOFTWARE)  # Its peers would hang, and it may hold the lock.
+        threading.Thread(target=run_or_exit, args=(thread.run, "tt-io", cpus_of(index)), daemon=True).start()
 
 
 async def invoke(target: object, method: str, arguments: Sequence[Any]) -> Any:

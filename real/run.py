@@ -176,6 +176,7 @@ class Run:
             deadlock=None,
             errors=status.errors,
             measurement=Measurement(clients.lateness.latency(), self._scale, status.lost_workers, emulated),
+            threading=status.threading,
             over_time=clients.series.over_time(clients.measure_from_ns + measured_ns),
             load_steps=clients.series.load_steps(clients.measure_from_ns + measured_ns),
             seed=scenario.seed,

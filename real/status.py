@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from tailtwin.model.result import Calls, FunctionResult, Latency, Record, Requests
+from tailtwin.model.result import Calls, FunctionResult, Latency, Record, Requests, ThreadingUse
 
 Cause = Literal["certified", "forced", "scheduled", "guard", "fault"]  # The last two are roll-backs.
 
@@ -76,6 +76,7 @@ class Status(Record, kw_only=True):
     functions: dict[str, FunctionResult]
     pools: dict[str, PoolStatus]
     connections: int
+    threading: ThreadingUse | None = None
     lost_workers: int  # that died, or were dropped for nonsense
     errors: dict[str, str]  # the first traceback of each handler that raised
     faults: list[str]  # of the policies that are in place

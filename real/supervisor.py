@@ -13,6 +13,7 @@ from tailtwin.real.channels import new_channel
 from tailtwin.real.engine import Engine
 from tailtwin.real.hub import Hub, Peer
 from tailtwin.real.launching import Forked, RemoteLauncher
+from tailtwin.real.mid_tier import new_crew
 from tailtwin.real.processes import cpu_time_ns
 
 START_S = 60  # for a worker to say that it is ready
@@ -45,6 +46,7 @@ class Supervisor:
             for name, function in blueprint.deployment.scenario.functions.items()
             if language_of(function.handler) in ("Node.js", "program")
         }
+        self._crew = new_crew(self.engine, blueprint, node) if self._group.mid_tier else None
         self._starting: dict[Peer, asyncio.Future[bool]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._ended_cpu_ns = 0
@@ -52,9 +54,14 @@ class Supervisor:
 
     async def start(self) -> None:
         await asyncio.gather(*[launcher.start() for launcher in set(self._launchers)])
-        pools = self.engine.first_threads()
-        first = [await self._launch(pool, thread) for thread, pool in enumerate(pools)]
-        for pool, is_ready in zip(pools, first, strict=True):
+        if self._crew:
+            self._crew.start()
+        first = [
+            (pool, await self._launch(pool, thread))
+            for thread, pool in enumerate(self.engine.first_threads())
+            if self._services[pool] not in self._group.mid_tier
+        ]
+        for pool, is_ready in first:
             if not await is_ready:
                 raise EngineError(f"a worker of {self._services[pool]} ended or stalled as it started")
 

@@ -119,6 +119,8 @@ class Cluster:
             if kind == "placement":
                 continue
             dispatcher = cython.cast(Dispatcher, self.dispatchers[number])
+            if getattr(dispatcher, kind) is None:
+                continue
             dispatcher.swap(new_policy(kind, chosen), now_ns)
             dispatcher.wake_ns = now_ns  # so that an I/O thread carries out the orders that this leaves
             watch_timers(self.world.nodes + number)

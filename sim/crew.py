@@ -179,7 +179,11 @@ class Crew:
         hand.crew, hand.rests = cython.cast(cython.p_void, self), True
         thread = hand.thread
         thread.world, thread.node, thread.engine, thread.intercept = self.world, self.node, thread, _on_output
-        start(thread, self.node.worker_domain)
+        domain = self.node.worker_domain
+        start(thread, domain)
+        if domain.cores.sibling:  # Linux gives a new thread a whole core while there are any.
+            place = 2 * (domain.threads_made - 1)
+            thread.runner.core = domain.cores + (place + place // domain.size % 2) % domain.size
         return hand
 
 

@@ -45,6 +45,11 @@ _trained: dict[str, LatencyTable] = {}
 
 def with_tables(deployment: Deployment) -> Deployment:
     """The deployment with a table written into each threading policy that needs one."""
+    settings = table_settings(deployment)
+    return deploy(deployment.scenario, settings) if settings else deployment
+
+
+def table_settings(deployment: Deployment) -> dict[str, Any]:
     settings = {}
     for group in deployment.groups:
         chosen = group.policies.get("threading")
@@ -56,7 +61,7 @@ def with_tables(deployment: Deployment) -> Deployment:
                 given = {"use": type(policy), **named_parameters(given["use"])}
             if not isinstance(given.get("table"), dict):
                 settings[_policy_key(deployment, group)] = given | {"table": plain(table)}
-    return deploy(deployment.scenario, settings) if settings else deployment
+    return settings
 
 
 def train_table(
@@ -106,11 +111,12 @@ def at_load(scenario: Scenario, threading: Any, load_rps: float, duration_s: flo
     """With one threading policy on every mid-tier, and a steady load that is spaced as the scenario's is."""
     deployment, load = Deployment(scenario), scenario.load
     arrivals = "constant" if load.even or load.arrivals in ("constant", "paced") else "poisson"
-    settings = {
-        "load": {"arrivals": arrivals, "rate": load_rps, "mix": deployment.mix},
+    settings: dict[str, Any] = {
+        "load": {"arrivals": arrivals, "rate": load_rps, "mix": deployment.mix, "generator": load.generator},
         "warmup": f"{math.ceil(duration_s * SECOND / 8)}ns",
         "duration": f"{math.ceil(duration_s * SECOND)}ns",
         "window": None,
+        "swaps": [],
     }
     settings |= {_policy_key(deployment, group): threading for group in deployment.groups if group.mid_tier}
     return deploy(scenario, settings)

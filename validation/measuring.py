@@ -1,15 +1,36 @@
 """The live engine as users call it for one run. Only the simulator knows what a rate of "70%" comes to."""
 
 import os
+from contextlib import AbstractContextManager
+from functools import wraps
+from typing import Any
 
 from tailtwin.model.errors import inside
 from tailtwin.model.reading import Settings, Source, deploy, name_of
 from tailtwin.model.result import Result
-from tailtwin.real.host import on_this_host
+from tailtwin.real import serving
+from tailtwin.real.host import on_this_host, with_host_cores
 from tailtwin.real.run import Progress, Run
 from tailtwin.sim.capacity import with_plain_rates
+from tailtwin.sim.training import table_settings
 from tailtwin.traces.export import export_otlp
 from tailtwin.traces.scratch import check_output
+
+
+def with_tables(scenario: Source, set: Settings | None) -> Settings:
+    """For serving: `set`, and a trained table for each threading policy that lacks one."""
+    deployment = deploy(scenario, set)
+    if not any(group.mid_tier for group in deployment.groups):
+        return set or {}
+    with inside(name_of(scenario)):
+        return {**(set or {}), **table_settings(with_host_cores(deployment))}
+
+
+@wraps(serving.serve)
+def serve(
+    scenario: Source, set: Settings | None = None, **options: Any
+) -> AbstractContextManager[serving.Server]:
+    return serving.serve(scenario, with_tables(scenario, set), **options)
 
 
 def measure(

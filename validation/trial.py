@@ -43,11 +43,13 @@ def _try(parent: Parent, served: Served, policies: dict[str, Any]) -> None:
     scenario["groups"] = {
         name: group | {"policies": {}} for name, group in scenario.get("groups", {}).items()
     }
+    if "threading" in deploy(scenario).policy_kinds:
+        scenario["policies"] = {"threading": "SDB"}  # The default would be trained first.
     deployment, _ = with_plain_rates(deploy(scenario))
     requests = max(LEAST_REQUESTS, TRIAL_CALLS / deployment.graph.calls_per_request)
     duration_ns = round(requests / deployment.scenario.load.rates[0].amount * SECOND)
     parent.reply()
-    settings = {"duration": f"{duration_ns}ns", "policies": policies}
+    settings = {"duration": f"{duration_ns}ns", "policies": scenario["policies"] | policies}
     result = Run(deploy(deployment.scenario, settings), Environment()).run()
     if result.requests.offered and not (result.requests.completed or result.requests.failed):
         raise PolicyError("the policy let no request through in a short trial")

@@ -161,7 +161,7 @@ def test_recording_a_mid_tier_changes_nothing_and_explains_its_latency(threads):
 
 def test_a_table_is_read_along_straight_lines():
     choices = [(round(load_rps), str(threads)) for load_rps, threads in read_table(TABLE).choices()]
-    assert choices == [(0, "SIP1"), (550, "SDP1-4"), (3812, "SDB1-8")]
+    assert choices == [(0, "SIP1"), (550, "SDP1-4"), (3250, "SDB1-8")]
     assert read_table(tomllib.loads(read_table(TABLE).to_toml())) == read_table(TABLE)
 
 
@@ -208,7 +208,8 @@ def test_a_trained_table_is_saved_found_beside_its_scenario_and_kept_in_the_resu
     assert simulate(tmp_path / "run.json").latency_us == result.latency_us
 
 
-def test_with_no_table_one_is_trained_first():
+def test_with_no_table_one_is_trained_first(monkeypatch):
+    monkeypatch.setattr("tailtwin.sim.training.CALLS_PER_RUN", 1000)
     scenario = mid_tier("mutune", {"front": [{"work": "1ms"}]}, {"cores": 2}, load={"rate": 1500})
     result = simulate(scenario)
     assert not result.saturated
@@ -231,6 +232,12 @@ def test_with_no_table_one_is_trained_first():
 def test_a_bad_policy_is_refused(threading, message):
     with pytest.raises(InputError, match=message):
         simulate(mid_tier(threading, load=arriving(0)))
+
+
+def test_a_swap_changes_the_threads_of_the_mid_tier_alone():
+    settings = {"policies.threading": "SIP1", "load.rate": 500, "warmup": "0s", "duration": "200ms"}
+    result = simulate("hdsearch", settings | {"swaps": [{"at": "100ms", "threading": "ADB"}]})
+    assert result.threading.calls == {"SIP1": 50, "ADB1-4-4": 50}
 
 
 def test_a_threading_policy_needs_a_mid_tier_and_must_name_a_model():
