@@ -112,7 +112,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 PRESET_POLICIES = {
     "nightcore": {"balancer": "random", "concurrency": "nightcore", "ordering": "fifo"},
-    "tailtwin": {"balancer": "least-loaded", "concurrency": "unlimited", "ordering": "fifo"},
+    "tailtwin": {"balancer": "least-loaded", "concurrency": "unlimited", "ordering": "oldest-request"},
     "mutune": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
     "pyrosome": {"balancer": "least-loaded", "concurrency": "unlimited", "ordering": "fifo"},
     "rpc": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
