@@ -22,7 +22,6 @@ class NodeWide(Concurrency):
 
     per_core: cython.double
     active: cython.int
-    first_id: int64_t  # Calls from before a swap were never counted.
 
     def __init__(self, per_core: float = 4) -> None:
         self.per_core = within("per_core", per_core, 0.001, 100_000)
@@ -31,7 +30,7 @@ class NodeWide(Concurrency):
     @cython.exceptval(-1, check=False)
     def _prepare(self) -> cython.int:
         self.listening |= bit(ON_ARRIVAL) | bit(ON_START) | bit(ON_COMPLETE)
-        self.active, self.first_id = 0, NEVER
+        self.active = 0
         return 0
 
     @cython.cfunc
@@ -40,9 +39,8 @@ class NodeWide(Concurrency):
     def _hear(self, hook: Hook, call: cython.pointer[CallRecord], now_ns: int64_t) -> cython.void:
         lent: cython.int = call.origin.parent != NONE
         if hook == ON_ARRIVAL:
-            self.first_id = min(self.first_id, call.id)
             self.active -= lent
-        elif call.id >= self.first_id:
+        else:
             self.active += 1 if hook == ON_START else lent - (call.started_ns != NEVER)
 
     @cython.cfunc
