@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial
 from os import getpid
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, get_args
 
 from tailtwin.logbook.cache import Cache
@@ -143,7 +142,10 @@ def log_node(
                 raise InputError("a node of the log sees no requests, so it cannot keep a guard")
             return await swapper.swap_pickled(order)
 
-        swapper = Swapper(deployment, SimpleNamespace(hub=SimpleNamespace(epoch_ns=host.now_ns)), ask_keepers)
+        async def no_totals() -> Any:
+            raise AssertionError("only a guard asks for them")
+
+        swapper = Swapper(deployment, host.now_ns, ask_keepers, no_totals)
 
         async def run() -> None:
             signalled = asyncio.Event()
