@@ -24,6 +24,8 @@ _HOMES = {
     "tailtwin.model.result": ["Result", "load_result"],
     "tailtwin.model.scenario": ["Group", "Scenario", "Swap"],
     "tailtwin.model.units": ["nanoseconds"],
+    "tailtwin.real.cluster": ["engine", "gateway"],
+    "tailtwin.real.succession": ["deploy"],
     "tailtwin.real.control": ["status"],
     "tailtwin.real.log_node": ["log_node"],
     "tailtwin.real.serving": ["Server"],
@@ -55,7 +57,10 @@ if TYPE_CHECKING:
     from tailtwin.explore.training import train as train
     from tailtwin.explore.tuning import tune as tune
     from tailtwin.model.reading import load_scenario as load_scenario
+    from tailtwin.real.cluster import engine as engine
+    from tailtwin.real.cluster import gateway as gateway
     from tailtwin.real.control import status as status
+    from tailtwin.real.succession import deploy as deploy
     from tailtwin.sim.simulation import Simulation as Simulation
     from tailtwin.sim.simulation import simulate as simulate
     from tailtwin.traces.export import export_otlp as export_otlp

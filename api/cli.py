@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import tailtwin
+from tailtwin.cluster_commands import deploy, engine, gateway
 from tailtwin.engine_commands import measure, serve, status
 from tailtwin.explore_commands import check, compare, explain, size, tune
 from tailtwin.log_commands import log_check, log_node
@@ -47,6 +48,9 @@ main.add_command(measure)
 main.add_command(calibrate)
 main.add_command(validate)
 main.add_command(serve)
+main.add_command(gateway)
+main.add_command(engine)
+main.add_command(deploy)
 main.add_command(status)
 main.add_command(swap)
 main.add_command(reproduce)

@@ -16,6 +16,7 @@ from tailtwin.terminal import (
 )
 
 control_option = click.option("--control", required=True, metavar="PATH", help="The engine's control socket.")
+host_option = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 scale_option = click.option(
     "--scale-to-host",
     is_flag=True,
@@ -39,24 +40,37 @@ def measure(
     show(result, as_json, output)
 
 
-@click.command()
-@click.argument("scenario")
-@set_option
-@click.option("--port", default=8080, show_default=True, help="0 takes any that is free.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--control", metavar="PATH", help="Where to make a socket for status and swap.")
-@json_option
-def serve(
-    scenario: str, settings: dict[str, Any], port: int, host: str, control: str | None, as_json: bool
-) -> None:
-    """Serve a scenario's functions at POST /function/<name>, until SIGTERM or Ctrl-C."""
+def serving_options(command: Any) -> Any:
+    options = [
+        set_option,
+        click.option("--port", default=8080, show_default=True, help="0 takes any that is free."),
+        host_option,
+        click.option("--grpc-port", type=click.IntRange(0, 65535), help="Serve gRPC too, on this port."),
+        click.option("--control", metavar="PATH", help="Where to make a socket for status, swap and deploy."),
+        json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def serve_and_announce(scenario: str, settings: dict[str, Any], as_json: bool, **options: Any) -> None:
     from tailtwin.real.serving import serve_until_signalled
     from tailtwin.validation.measuring import with_tables
 
     def announce(status: Any) -> None:
-        click.echo(status.to_json() if as_json else f"Serving at {status.url}/function/<name>")
+        grpc = f"gRPC at {status.grpc}, and HTTP " if status.grpc else ""
+        click.echo(status.to_json() if as_json else f"Serving {grpc}at {status.url}/function/<name>")
 
-    serve_until_signalled(scenario, with_tables(scenario, settings), port, host, control, announce)
+    serve_until_signalled(scenario, with_tables(scenario, settings), on_ready=announce, **options)
+
+
+@click.command()
+@click.argument("scenario")
+@serving_options
+def serve(**options: Any) -> None:
+    """Serve a scenario's functions at POST /function/<name>, until SIGTERM or Ctrl-C."""
+    serve_and_announce(**options)
 
 
 @click.command()

@@ -11,6 +11,7 @@ from tailtwin.model.application import MAX_WORKERS, Workers, every_step
 from tailtwin.model.callgraph import CallGraph
 from tailtwin.model.distributions import cumulative_shares
 from tailtwin.model.errors import InputError, inside, unknown
+from tailtwin.model.faults import NodeChange, node_changes
 from tailtwin.model.load import TAPED_ARRIVALS
 from tailtwin.model.log_users import log_users
 from tailtwin.model.platform import resolve_platform
@@ -31,7 +32,7 @@ NEEDS = {
     "threading": 'it governs a mid-tier, so set runtime.preset = "mutune", or runtime.mid_tier',
     "scaler": "say how far it may go, with runtime.max_nodes",
 }
-GATEWAY_KEYS = ("gateway", "gateway_threads", "gateway_cap", "server")
+GATEWAY_KEYS = ("gateway", "gateway_threads", "gateway_cap", "node_timeout", "server")
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class Deployment:
         self.mix = self._mix()
         self.groups = [self._group(*named, bounds) for named in (scenario.groups or {"": Group()}).items()]
         self._check_groups()
+        self.scaled_groups = [
+            group for group in self.groups if group.runtime.most_nodes > group.runtime.nodes
+        ]
+        self.node_changes = self._node_changes()
         self.balancer = self._policy("balancer", Group(), self.runtime)
         self._check_swaps()
         self.graph = CallGraph(
@@ -111,6 +116,28 @@ class Deployment:
         if window_ns * MAX_WINDOWS < self.duration_ns:
             raise InputError(f"window: a run may have at most {MAX_WINDOWS:,} windows; make it longer")
         return window_ns
+
+    def check_can_stand_apart(self) -> None:
+        """For a gateway and engines that are programs of their own."""
+        if any(group.runtime.has_executors for group in self.groups):
+            raise InputError("runtime: executors take their own clients, with no gateway; use `serve`")
+        if any(group.mid_tier for group in self.groups):
+            raise InputError(
+                "runtime.mid_tier: its threads take their calls straight from a gateway; use `serve`"
+            )
+        if self.scenario.logbook is not None:
+            raise InputError("logbook: each node of a shared log has a gateway of its own; use `serve`")
+
+    def _node_changes(self) -> list[NodeChange]:
+        faults, count = self.scenario.faults, sum(group.runtime.nodes for group in self.groups)
+        has_engines = all(
+            group.runtime.server == "engine" and not group.runtime.has_executors for group in self.groups
+        )
+        if faults and (count < 2 or self.scaled_groups or not has_engines or self.scenario.logbook):
+            raise InputError(
+                "faults: they need two nodes or more, each with an engine, and no scaler or logbook"
+            )
+        return node_changes(faults, count, self.warmup_ns)
 
     def _check_functions(self) -> None:
         functions = self.scenario.functions

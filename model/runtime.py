@@ -42,6 +42,7 @@ class Runtime(Table, kw_only=True):
     client_timeout: Duration = "10s"  # when serving: for a client that stalls within a request or a response
     gateway: Literal["remote", "local", "embedded"]
     gateway_threads: Cores = 2
+    node_timeout: Duration = "1s"  # for a gateway to give up on a node that is silent; 0 never does
     gateway_cap: Annotated[int, Meta(ge=0, le=MAX_NODES * 1000)] = 0  # calls in flight per node; 0 is no cap
 
     @property

@@ -6,6 +6,7 @@ from msgspec import Meta, field
 
 from tailtwin.model.application import Function, RequestKind, Service
 from tailtwin.model.errors import InputError
+from tailtwin.model.faults import Fault
 from tailtwin.model.load import Load
 from tailtwin.model.logbook import Logbook
 from tailtwin.model.runtime import Cores, Nodes
@@ -69,3 +70,4 @@ class Scenario(Table, kw_only=True):
     logbook: Logbook | None = None
     policies: Policies = field(default_factory=Policies)
     swaps: list[Swap] = []
+    faults: list[Fault] = []

@@ -36,7 +36,7 @@ class Tally:
 
     def add(self, counts: Counts) -> None:
         other = cython.declare(Histogram)
-        for index in range(len(self.names)):
+        for index in range(min(len(self.names), len(counts))):
             outcomes, histogram = counts[index]
             for outcome in range(4):
                 self.rows[index].outcomes[outcome] += outcomes[outcome]

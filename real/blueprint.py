@@ -2,15 +2,19 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError
 from tailtwin.model.logbook import Logbook
+from tailtwin.model.runtime import Runtime
 from tailtwin.policies.scheduler import count_listeners
 from tailtwin.real.host import check_processes, cpus_by_node
 from tailtwin.real.mid_tier import check_mid_tier
 from tailtwin.real.programs import check_languages
+
+if TYPE_CHECKING:
+    from tailtwin.real.far_nodes import Cluster
 
 NO_LIMIT = 2**31 - 1
 
@@ -39,6 +43,10 @@ class Blueprint:
     store: str = ""  # the path of the services' stores
     marks: str | None = None  # the path of their memory, if the run is recorded
     private_files: list[str] = field(default_factory=list)  # that no sandbox may see
+    joins_are_far: bool = False  # their gateway counts them
+    cluster: "Cluster | None" = None  # for a gateway whose engines stand alone
+    grpc_port: int | None = None
+    own_settings: dict[str, Any] = field(default_factory=dict)  # laid over whatever is deployed
     epoch_ns: int = field(default_factory=time.monotonic_ns)
     cpus: list[list[int]] = field(init=False)  # by node
 
@@ -75,6 +83,10 @@ class Blueprint:
     def shared_fds(self) -> list[int]:
         """What every node and launcher inherits."""
         return [self.joins_fd, *(self.log[-3:] if self.log else ())]
+
+    @property
+    def front_runtime(self) -> Runtime:
+        return self.deployment.groups[0].runtime if self.is_embedded else self.deployment.runtime
 
     @property
     def front_threads(self) -> int:

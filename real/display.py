@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 
 from tailtwin.model.display import MOST_FUNCTIONS, line, table, time_text
-from tailtwin.real.status import Status, SwapRecord
+from tailtwin.real.status import NodeStatus, Status, SwapRecord
 
 MOST_SWAPS = 5
 
@@ -18,10 +18,29 @@ def status_view(status: Status) -> RenderableType:
         line("Policies: " + ", ".join(f"{kind} = {name}" for kind, name in status.policies.items()) + "."),
         line(f"Requests: {counts}. Latency: p50 {time_text(latency.p50)}, p99 {time_text(latency.p99)}.\n"),
         table(["service"], ["workers", "processes", "running", "queued"], rows[:MOST_FUNCTIONS]),
+        *(
+            [line(""), _nodes_view(status.nodes)]
+            if any(node.pid != status.pid for node in status.nodes)
+            else []
+        ),
         *([line(""), swaps_view(status.swaps[-MOST_SWAPS:])] if status.swaps else []),
         *(line(f"\n{fault}", "yellow") for fault in status.faults),
         *(line(f"\nThe handler of {name} raised:\n{text}", "yellow") for name, text in status.errors.items()),
     )
+
+
+def _nodes_view(nodes: list[NodeStatus]) -> RenderableType:
+    rows = [
+        [
+            node.address or "here",
+            node.group,
+            "serving" if node.is_serving else "draining",
+            str(node.pid),
+            node.in_flight,
+        ]
+        for node in nodes[:MOST_FUNCTIONS]
+    ]
+    return table(["engine", "group", "state"], ["pid", "in flight"], rows)
 
 
 def swaps_view(swaps: list[SwapRecord]) -> RenderableType:

@@ -48,6 +48,7 @@ cdef class Engine(Role):
     cdef int _relay(self, Call* call) except -1 nogil
     cdef int _tell(self, InputKind kind, int subject) except -1 nogil
     cdef int _obey(self) except -1 nogil
+    cdef inline Message _job_of(self, CallRecord* record) noexcept nogil
     cdef int _start(self, Order* order) except -1 nogil
     cdef int _answer(self, Order* order) except -1 nogil
     cdef int _manage(self, Order* order) except -1 nogil

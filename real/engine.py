@@ -51,9 +51,10 @@ from cython.cimports.tailtwin.real.calls import (
     tagged,
 )
 from cython.cimports.tailtwin.real.hub import Hub, Peer, Role
-from cython.cimports.tailtwin.real.marks import DECIDED, DISPATCHED, RETRIED, Marker
+from cython.cimports.tailtwin.real.marks import DECIDED, DISPATCHED, FINISHED, RAN, RETRIED, STARTED, Marker
 from cython.cimports.tailtwin.real.messages import (
     ANSWER_MESSAGE,
+    AT_JOIN,
     AWAITED,
     CALL_MESSAGE,
     CANCEL_MESSAGE,
@@ -182,6 +183,9 @@ class Engine(Role):
         header.request, header.request_started_ns = parent.origin.request, parent.origin.request_started_ns
         header.parent_function = parent.origin.function
         header.deadline_ns = NEVER if header.flags & DETACHED else parent.deadline_ns
+        if self.hub.marker and worker.is_unmarked and parent.state == RUNNING:
+            job = self._job_of(parent)
+            cython.cast(Marker, self.hub.marker).sent(header, job.header)
         call = self._keep(worker, message)
         is_here = bool(self.dispatcher.rules.functions[header.function].pool != NONE)
         if not (is_here and self.local_calls) or header.flags & VIA_GATEWAY:
@@ -204,6 +208,9 @@ class Engine(Role):
             self._report_traceback(record.origin.function, message)
         if record.state == RUNNING:
             tagged(record.origin.tag).message.header.flags |= header.flags & WAS_SHED
+            if self.hub.marker and worker.is_unmarked:
+                job = self._job_of(record)
+                cython.cast(Marker, self.hub.marker).mark(FINISHED, job.header)
         self.result = message
         self.input.outcome = COMPLETED if header.outcome == COMPLETED else FAILED
         worker.expects = self.dispatcher.pools.threads[worker.number].calls > 1
@@ -242,7 +249,7 @@ class Engine(Role):
         record.origin.tag, record.state, record.host = cython.cast(cython.size_t, call), RUNNING, NONE
         onward = call.message[0]
         onward.header.tag = index
-        onward.header.flags = onward.header.flags & MEASURED | (
+        onward.header.flags = onward.header.flags & (MEASURED | AT_JOIN) | (
             0 if onward.header.flags & DETACHED else AWAITED
         )
         return self.gateway.post(cython.address(onward))
@@ -268,18 +275,26 @@ class Engine(Role):
         self.wake_ns = self.dispatcher.wake_ns
         return 0
 
-    def _start(self, order: Order) -> int:
-        record = self.dispatcher.calls.records + order.call
-        job = tagged(order.tag).message[0]
-        job.header.tag = cython.cast(cython.ulonglong, record.id) << 32 | order.call
+    def _job_of(self, record: CallRecord) -> Message:
+        """An attempt as its worker is told of it, but for its tag."""
+        job = tagged(record.origin.tag).message[0]
         job.header.flags &= MEASURED
         job.header.deadline_ns = record.deadline_ns
         if record.attempt:
             job.header.key = derive(derive(job.header.key, FOR_ATTEMPTS), record.attempt)
+        return job
+
+    def _start(self, order: Order) -> int:
+        record = self.dispatcher.calls.records + order.call
+        job = self._job_of(record)
+        job.header.tag = cython.cast(cython.ulonglong, record.id) << 32 | order.call
         if self.hub.marker:
             mark = cython.cast(Marker, self.hub.marker).mark(DISPATCHED, tagged(order.tag).message.header)
             mark.related, mark.subject = derive(job.header.key, job.header.request), order.thread
             mark.since_ns = record.received_ns
+            if cython.cast(Peer, self.workers[order.thread]).is_unmarked:
+                cython.cast(Marker, self.hub.marker).mark(STARTED, job.header)
+                cython.cast(Marker, self.hub.marker).mark(RAN, job.header)  # for how long is not known
         cython.cast(Peer, self.workers[order.thread]).expects = True
         return cython.cast(Peer, self.workers[order.thread]).post(cython.address(job))
 

@@ -19,11 +19,12 @@ from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End
 from tailtwin.real.children import Child
 from tailtwin.real.executor_process import CoreReading, Seat, run_executor
-from tailtwin.real.front import DRAIN_CHECK_S, Front
+from tailtwin.real.front import Front
 from tailtwin.real.guard import Totals
 from tailtwin.real.keeper import KEPT_POLICIES
 from tailtwin.real.listening import url_of
 from tailtwin.real.processes import cpu_time_ns
+from tailtwin.real.roster import DRAIN_CHECK_S
 from tailtwin.real.shared_table import SharedTable
 from tailtwin.real.status import PoolStatus, Status
 
@@ -136,6 +137,9 @@ class ExecutorFront(Front):
         status.connections = sum(reading.connections for reading in living)
         status.pools, status.lost_workers = self._pools(), self._lost
         return status
+
+    async def _health(self) -> tuple[int, bytes]:
+        return 200, b"ok\n"  # An executor has asked.
 
     async def _latest(self, topic: str, *question: Any) -> list[Any]:
         occupants = [occupant for occupant in self._occupants if occupant.has_policies]

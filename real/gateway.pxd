@@ -5,6 +5,7 @@ from tailtwin.policies.records cimport Outcome
 from tailtwin.policies.router cimport Router
 from tailtwin.policies.tally cimport Tally
 from tailtwin.real.hub cimport Peer, Role
+from tailtwin.real.joins cimport Joins
 from tailtwin.real.messages cimport Message
 
 
@@ -13,6 +14,7 @@ cdef struct Connections:
     void** peers
     int count
     int next
+    bint is_serving
 
 
 cdef class Gateway(Role):
@@ -21,7 +23,9 @@ cdef class Gateway(Role):
     cdef Arena arena
     cdef Recycler calls[1]
     cdef Connections* nodes
-    cdef list node_peers
+    cdef dict node_peers
+    cdef Joins joins  # for nodes that share no memory
+    cdef int64_t first_request
     cdef int function_count
     cdef uint64_t requests_key
     cdef int64_t max_backlog
@@ -33,5 +37,6 @@ cdef class Gateway(Role):
     cdef int expire(self) except -1 nogil
 
     cdef int _on_call(self, Peer caller, Message* message) except -1 nogil
+    cdef int _count_at_join(self, Peer node, Message* message) except -1 nogil
     cdef int _end(self, int index, Outcome outcome, Message* result) except -2 nogil
     cdef int _forward(self, int index) except -1 nogil

@@ -28,7 +28,7 @@ def cpus_by_node(deployment: Deployment) -> list[list[int]]:
     return [
         list(islice(cpus, group.runtime.cores))
         for group in deployment.groups
-        for _ in range(group.runtime.nodes)
+        for _ in range(group.runtime.most_nodes)
     ]
 
 

@@ -31,6 +31,7 @@ cdef class Peer:
     cdef Peer twin  # the other end, if that is in this process
     cdef public int number  # for its role: a worker's thread, a node's index, or NONE
     cdef public object on_closed  # called from an I/O thread
+    cdef public bint is_unmarked  # a worker that cannot mark its calls' way, so its engine does
     cdef bint is_polled
     cdef bint is_ending
     cdef void* next_to_write
@@ -39,6 +40,7 @@ cdef class Peer:
     cdef Buffer mail[1]
     cdef void* next_with_mail
     cdef bint has_mail
+    cdef int unanswered_pings
     cdef bint expects  # a message is likely soon
     cdef readonly bint closed
     cdef int references  # its being open, and the calls that are to be answered to it
@@ -77,6 +79,7 @@ cdef class Hub:
     cdef Role engine
     cdef Role gateway
     cdef Peer local  # one of the twins that join those two
+    cdef Hub aside  # one with no threads, for the roles of an earlier application
     cdef void* holder  # the thread that has the lock; NULL for any but an I/O thread
     cdef void* marker  # that thread's; NULL unless the run is recorded
     cdef Marker own_marker  # for any but an I/O thread

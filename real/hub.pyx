@@ -21,7 +21,7 @@ from tailtwin.real.linux cimport (
     pthread_mutex_unlock,
 )
 from tailtwin.real.marks cimport Marker
-from tailtwin.real.messages cimport Message
+from tailtwin.real.messages cimport PING_MESSAGE, PONG_MESSAGE, Message, make_answer
 from tailtwin.real.poller cimport Poller
 
 from tailtwin.real.channels import new_signal
@@ -68,6 +68,19 @@ cdef class Peer:
         """Under the lock."""
         self.shut()
 
+    def move_to(self, Role role not None):
+        """Under the lock. The calls that it has made are still answered."""
+        self.role = role
+
+    def ping(self):
+        """Under the lock. Returns how many it has been sent since it last answered one."""
+        cdef Message ping
+        make_answer(&ping, 0, 0, 0)
+        ping.header.kind = PING_MESSAGE
+        self.post(&ping)
+        self.unanswered_pings += 1
+        return self.unanswered_pings
+
     cdef int post(self, Message* message) except -1 nogil:
         if self.twin is not None:
             return put_message(self.link, self.twin.link.input, message)
@@ -111,7 +124,13 @@ cdef class Peer:
     cdef int _deliver(self) except -1 nogil:
         cdef Message message
         while not self.closed and next_message(self.inbound, &message):
-            self.link.broken |= not self.role.hear(self, &message)
+            if message.header.kind < PING_MESSAGE:
+                self.link.broken |= not self.role.hear(self, &message)
+            elif message.header.kind == PONG_MESSAGE:
+                self.unanswered_pings = 0
+            else:
+                message.header.kind = PONG_MESSAGE
+                self.post(&message)
         return 0
 
 
@@ -221,6 +240,22 @@ cdef class Hub:
         self.front = IoThread(self, Poller("block", "0s", self.epoch_ns))
         self.front.marker = None if marks is None else Marker(marks, self.epoch_ns)
 
+    def set_roles_aside(self):
+        """Under the lock: make room for new roles. Those that it has go on until they are forgotten."""
+        cdef Hub aside = Hub(0, "block", 0, self.epoch_ns)
+        aside.engine, aside.gateway, aside.local = self.engine, self.gateway, self.local
+        aside.aside = self.aside
+        self.engine, self.gateway, self.local, self.aside = None, None, None, aside
+
+    def forget(self, Role role):
+        """Under the lock: the timers of a role, and of its partner in this process, are no longer needed."""
+        if role is self.engine or role is self.gateway:
+            self.engine = self.gateway = self.local = None
+        if self.aside is not None:
+            self.aside.forget(role)
+            if self.aside.engine is None and self.aside.gateway is None:
+                self.aside = self.aside.aside
+
     def local_peers(self):
         """The engine's peer for a gateway in this process, and the gateway's for the engine."""
         cdef Peer one = Peer(), other = Peer()
@@ -244,7 +279,10 @@ cdef class Hub:
         while self.local is not None and length(self.local.link.input) + length(self.local.twin.link.input):
             self.local._deliver()
             self.local.twin._deliver()
+        if self.aside is not None:
+            self.aside.now_ns = self.now_ns
         return min(
+            NEVER if self.aside is None else self.aside.settle(),
             NEVER if self.engine is None else self.engine.wake_ns,
             NEVER if self.gateway is None else self.gateway.wake_ns,
         )

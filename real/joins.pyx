@@ -28,7 +28,7 @@ cdef class Joins:
 
     cdef int64_t count_arrival(self, int64_t request, int join) noexcept nogil:
         """Returns the arrivals so far, this one included."""
-        cdef uint64_t* slot = self.slots + (request * self.count + join) % SLOTS
+        cdef uint64_t* slot = self.slots + (<uint64_t>request * self.count + join) % SLOTS
         cdef uint64_t seen, counted, owner = <uint64_t>request << COUNT_BITS
         while True:
             seen = load(slot)

@@ -66,7 +66,7 @@ class Launcher:
         self._blueprint, self._group = blueprint, deployment.group_of(node)
         self._services = list(self._group.pools)
         self._plan = Plan(deployment, live=True)
-        self._joins = Joins(blueprint.joins_fd, self._plan.join_count)
+        self._joins = None if blueprint.joins_are_far else Joins(blueprint.joins_fd, self._plan.join_count)
         os.close(blueprint.joins_fd)
         self._handlers = Handlers(deployment.scenario, services, live=True)
         is_sandboxed = self._group.runtime.isolation == "sandbox"  # It may see no other service's store.

@@ -20,7 +20,7 @@ from tailtwin.real.linux cimport (
     fallocate,
     load,
 )
-from tailtwin.real.messages cimport CALL_MESSAGE, MAX_PAYLOAD_BYTES, READY_MESSAGE, Header, Message
+from tailtwin.real.messages cimport CALL_MESSAGE, MAX_PAYLOAD_BYTES, PONG_MESSAGE, Header, Message
 
 cdef enum:
     PIPE_MESSAGE_BYTES = 1024
@@ -95,7 +95,7 @@ cdef bint next_message(Link* link, Message* message) except -1 nogil:
         trim(link.overflow)
         return False
     memcpy(message.header, front(link.input), sizeof(Header))
-    cdef bint is_known = CALL_MESSAGE <= message.header.kind <= READY_MESSAGE
+    cdef bint is_known = CALL_MESSAGE <= message.header.kind <= PONG_MESSAGE
     if message.header.size_bytes > MAX_PAYLOAD_BYTES or not is_known:
         link.broken = True
         return False

@@ -51,6 +51,9 @@ class Listener:
         )
 
     def route_to(self, gateway: Any, deployment: Deployment) -> None:
+        """Under the lock, if it has clients."""
+        for client in list(self.clients):
+            client.move_to(gateway)
         self._gateway, self._stall_ns = gateway, nanoseconds(deployment.runtime.client_timeout)
         for index, (name, function) in enumerate(deployment.scenario.functions.items()):
             if function.http_get or function.query_as_input or index in self.manners:

@@ -1,4 +1,4 @@
-# What clients, gateways, engines and workers say to each other. docs/engine.md has the protocol.
+# What clients, gateways, engines and workers say to each other. docs/protocol.md has the protocol.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
@@ -11,6 +11,8 @@ cdef enum Kind:
     ANSWER_MESSAGE  # to the call with the same tag
     CANCEL_MESSAGE  # to a worker: give up the call with this tag, and answer it
     READY_MESSAGE  # from a worker: it can take calls
+    PING_MESSAGE  # any hub answers it
+    PONG_MESSAGE
 
 
 cdef enum Flag:
@@ -20,6 +22,7 @@ cdef enum Flag:
     WAS_SHED = 8  # of an answer: it, or some call below it, was
     HAS_TRACEBACK = 16  # of a worker's answer: the payload is the traceback of the handler
     AWAITED = 32  # between an engine and a gateway: a worker waits for it
+    AT_JOIN = 128  # it asks the gateway to count an arrival at the join numbered `key`
 
 
 # 64 bytes, in the host's byte order. An answer uses only the fields down to `tag`.

@@ -36,6 +36,8 @@ class _Collector:
                 gauge.add_metric([service], pool[name])
             yield gauge
         yield GaugeMetricFamily("tailtwin_requests_in_flight", "Unanswered.", status.requests.unfinished)
+        serving = sum(node.is_serving for node in status.nodes)
+        yield GaugeMetricFamily("tailtwin_nodes", "Engines that take calls.", serving)
         yield GaugeMetricFamily("tailtwin_connections", "Open HTTP connections.", status.connections)
         yield GaugeMetricFamily("tailtwin_policy_faults", "Policies that have failed.", len(status.faults))
         yield CounterMetricFamily("tailtwin_lost_workers", "Workers that died.", status.lost_workers)

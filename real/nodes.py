@@ -8,6 +8,7 @@ import resource
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
@@ -40,7 +41,8 @@ class NodeReading(NamedTuple):
 
 class Node:
     def __init__(self, hub: Hub, blueprint: Blueprint, index: int) -> None:
-        self._hub = hub
+        self._hub, self._began_cpu_ns = hub, time.process_time_ns()
+        self.identity, self.address, self.pid = uuid.uuid4().hex, None, os.getpid()
         self._supervisor = Supervisor(hub, blueprint, index)
         self.engine = self._supervisor.engine
         policies = blueprint.deployment.group_of(index).policies
@@ -59,7 +61,7 @@ class Node:
             return self.engine.is_idle()
 
     def cpu_ns(self) -> int:
-        return time.process_time_ns() + self._supervisor.cpu_ns()
+        return time.process_time_ns() - self._began_cpu_ns + self._supervisor.cpu_ns()
 
     def transcript(self) -> Any:
         with self._hub:
@@ -88,6 +90,7 @@ class RemoteNode:
     def __init__(self, blueprint: Blueprint, index: int, ends: Sequence[End]) -> None:
         fds = [*blueprint.shared_fds, *[fd for end in ends for fd in end.fds]]
         self.child = Child(_run_node, blueprint, index, ends, os.getpid(), fds=fds)
+        self.identity, self.address, self.pid = uuid.uuid4().hex, None, self.child.process.pid
         for end in ends:
             end.close()
 
@@ -98,6 +101,10 @@ class RemoteNode:
         with suppress(EngineError):
             await self.ask("stop")
         self.child.end()
+
+    def abandon(self) -> None:
+        self.child.process.kill()
+        self.child.process.wait()
 
     async def ask(self, method: str, *arguments: Any) -> Any:
         return await asyncio.to_thread(self.child.ask, method, *arguments)

@@ -81,6 +81,8 @@ class Run:
             stack.callback(setattr, self._clients, "stopped", True)
             self._generator_clock = generator.submit(self._place_generator).result()
             self._start_ns = time.monotonic_ns() + LEAD_NS
+            if self._deployment.node_changes:
+                self._front.ask("inject_faults", self._start_ns)
             self._sending: Future[None] = generator.submit(
                 self._clients.run, self._start_ns - blueprint.epoch_ns
             )

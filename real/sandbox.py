@@ -43,8 +43,11 @@ class Sandbox:
         self.memory_bytes = max(memory_bytes(one.memory) for one in asked)
         names = {*_ENVIRONMENT, *[name for one in asked for name in one.environment]}
         self.environment = {name: os.environ[name] for name in names & os.environ.keys()} | {"HOME": "/tmp"}
-        self.has_joins = any(step.join for function in own.values() for step in every_step(function.steps))
+        self.has_joins = not blueprint.joins_are_far and any(
+            step.join for function in own.values() for step in every_step(function.steps)
+        )
         self.blueprint = copy(blueprint)
+        self.blueprint.own_settings = {}
         self.blueprint.marks = None  # They are in memory that all share.
         self.blueprint.deployment = _without_others_code(deployment, service)
 

@@ -3,31 +3,31 @@
 import asyncio
 import http.client
 import os
-import signal
 import socket
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from tailtwin.model.context import CallFailed
 from tailtwin.model.errors import EngineError, inside, unknown
 from tailtwin.model.reading import Settings, Source, deploy, name_of
-from tailtwin.policies.choosing import check_policies
+from tailtwin.real.background import run_until_signalled
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import LOOPBACK
 from tailtwin.real.children import Child, Parent
 from tailtwin.real.control import bind_control, serve_control, status
 from tailtwin.real.executor_front import new_front
-from tailtwin.real.front import Front
-from tailtwin.real.host import with_host_cores
 from tailtwin.real.listening import listen
 from tailtwin.real.nodes import answer_parent
 from tailtwin.real.status import Status
+from tailtwin.real.succession import Succession, own_settings, serving_blueprint
 
-DEFAULT_BACKLOG = 10_000
+if TYPE_CHECKING:
+    from tailtwin.real.far_nodes import Cluster
+
 _OUTCOME_OF_STATUS = {503: "shed", 504: "timed out"}
 
 PathLike = str | os.PathLike[str]
@@ -46,12 +46,12 @@ class Server:
 
     def call(self, function: str, payload: bytes = b"") -> bytes:
         """Call a function over HTTP and return its output, or raise `CallFailed`."""
-        if function not in self.deployment.service_of:
-            raise unknown("function", function, self.deployment.service_of)
         connection = http.client.HTTPConnection(self.host, self.port)
         try:
             connection.request("POST", f"/function/{quote(function)}", payload)
             response = connection.getresponse()
+            if response.status == http.HTTPStatus.NOT_FOUND:
+                raise unknown("function", function, self.deployment.service_of)
             if response.status != http.HTTPStatus.OK:
                 raise CallFailed(function, _OUTCOME_OF_STATUS.get(response.status, "failed"))
             return response.read()
@@ -76,10 +76,12 @@ def serve(
     port: int = 0,
     host: str = LOOPBACK,
     control: PathLike | None = None,
+    grpc_port: int | None = None,
     transcribe: bool = False,
+    cluster: "Cluster | None" = None,
 ) -> Iterator[Server]:
     """Serve until the block ends, and then drain. By default the port and the control socket are new ones."""
-    blueprint = _blueprint(scenario, set, transcribe)
+    blueprint = _blueprint(scenario, set, cluster, grpc_port=grpc_port, transcribe=transcribe)
     with ExitStack() as stack:
         if control is None:
             control = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tailtwin-")), "control")
@@ -103,9 +105,11 @@ def serve_until_signalled(
     host: str,
     control: PathLike | None,
     on_ready: Callable[[Status], object],
+    grpc_port: int | None = None,
+    cluster: "Cluster | None" = None,
 ) -> None:
     """This process becomes the engine, and should exit afterwards."""
-    blueprint = _blueprint(scenario, set, transcribe=False)
+    blueprint = _blueprint(scenario, set, cluster, grpc_port=grpc_port)
     blueprint.private_files += [] if control is None else [os.fspath(Path(control).absolute())]
     with listen(host, port) as server, ExitStack() as stack:
         commands = None if control is None else stack.enter_context(control_socket(control))
@@ -114,13 +118,12 @@ def serve_until_signalled(
             asyncio.new_event_loop().run_until_complete(serving)  # I/O threads may call it to the last.
 
 
-def _blueprint(scenario: Source, settings: Settings | None, transcribe: bool) -> Blueprint:
+def _blueprint(
+    scenario: Source, settings: Settings | None, cluster: "Cluster | None", **fields: Any
+) -> Blueprint:
     deployment = deploy(scenario, settings)
     with inside(name_of(scenario)):
-        deployment = with_host_cores(deployment)
-        check_policies(deployment)
-        backlog = deployment.scenario.load.max_backlog or DEFAULT_BACKLOG
-        return Blueprint(deployment, backlog, deployment.runtime.max_queue, logs=True, transcribe=transcribe)
+        return serving_blueprint(deployment, cluster, own_settings=own_settings(settings), **fields)
 
 
 @contextmanager
@@ -136,7 +139,7 @@ def control_socket(path: PathLike) -> Iterator[socket.socket]:
 def _serve_for_parent(parent: Parent, blueprint: Blueprint, server_fd: int, control_fd: int) -> None:
     answering = []
 
-    def on_ready(front: Front, first: Status) -> None:
+    def on_ready(front: Succession, first: Status) -> None:
         parent.reply(first.url)
         answering.append(asyncio.create_task(answer_parent(parent, front)))
 
@@ -148,32 +151,26 @@ async def _serve(
     blueprint: Blueprint,
     server: socket.socket,
     commands: socket.socket | None,
-    on_ready: Callable[[Front, Status], object],
+    on_ready: Callable[[Succession, Status], object],
 ) -> None:
-    """The first signal drains; a second cuts the draining short."""
-    front, signals = new_front(blueprint), asyncio.Queue[int]()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    try:
-        await front.start(server)
+    service = Succession(new_front(blueprint))
+
+    async def start() -> None:
+        await service.start(server)
         if commands is not None:
-            swapper = front.swapper
             await serve_control(
-                commands, {"status": front.status, "describe": swapper.describe, "swap": swapper.swap_pickled}
+                commands,
+                {
+                    "status": lambda: service.front.status(),
+                    "describe": lambda: service.front.swapper.describe(),
+                    "swap": lambda order: service.front.swapper.swap_pickled(order),
+                    "deploy": service.deploy,
+                },
             )
-        on_ready(front, await front.status())
-        await _first_of(signals.get(), front.node_lost.wait())
-        if front.node_lost.is_set():
-            raise EngineError("a node's engine has died")
-        await _first_of(signals.get(), front.drain())
-    finally:
-        await front.stop()
+        on_ready(service, await service.front.status())
 
+    async def loss_of_log() -> None:
+        await service.front.log_lost.wait()
+        raise EngineError("the shared log's engine has died")
 
-async def _first_of(*awaitables: Any) -> None:
-    done, pending = await asyncio.wait(
-        map(asyncio.create_task, awaitables), return_when=asyncio.FIRST_COMPLETED
-    )
-    for task in pending:
-        task.cancel()
-    done.pop().result()
+    await run_until_signalled(start, service, loss_of_log)

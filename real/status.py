@@ -1,6 +1,9 @@
 """What a serving engine says of itself."""
 
+import uuid
 from typing import Any, Literal
+
+from msgspec import field
 
 from tailtwin.model.result import Calls, FunctionResult, Latency, Record, Requests, ThreadingUse
 
@@ -14,6 +17,21 @@ class PoolStatus(Record):
     running: int
     queued: int
     pids: list[int]
+
+
+class NodeStatus(Record):
+    address: str | None  # of an engine that stands alone
+    pid: int
+    group: str
+    is_serving: bool  # and not draining
+    in_flight: int
+
+
+class Application(Record):
+    """A scenario as it was deployed. The same tables may name code that has changed, so each has an id."""
+
+    tables: dict[str, Any]
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 class LogStatus(Record):
@@ -64,6 +82,8 @@ class Status(Record, kw_only=True):
 
     pid: int
     url: str | None
+    grpc: str | None = None  # its address
+    nodes: list[NodeStatus] = []
     uptime_s: float
     preset: str
     cores: int

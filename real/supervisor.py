@@ -103,6 +103,7 @@ class Supervisor:
             raise EngineError(f"a worker of {service} cannot be started: {error}") from None
         peer = Peer()
         peer.on_closed = self.on_closed
+        peer.is_unmarked = service in self._programs or self._group.runtime.isolation == "sandbox"
         self.processes[peer] = Process(service, launcher, forked)
         ready = self._starting[peer] = self._loop.create_future()
         self._loop.add_reader(forked.pidfd, self._on_death, peer)

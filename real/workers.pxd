@@ -19,6 +19,7 @@ cdef struct Job:
     int references
     bint reported  # the engine has been sent its end
     bint was_shed
+    bint at_join  # it waits for its gateway's count
 
 
 # A wait or a call that a job has open.
@@ -74,5 +75,7 @@ cdef class Worker:
     cdef int _begin(self, Message* message) except -1 nogil
     cdef int _resume(self, uint64_t tag, Message* answer) except -1 nogil
     cdef int _cancel(self, uint64_t tag) except -1 nogil
+    cdef int _ask_at_join(self, Job* job, int join) except -1 nogil
+    cdef int _pass_join(self, Job* job, Message* answer) except -1 nogil
     cdef int _advance(self, Job* job) except -1 nogil
     cdef uint64_t _note(self, Job* job, void* waiter) except 0 nogil

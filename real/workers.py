@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import cython
-from cython.cimports.libc.string import memset
+from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.tailtwin.model.draws import (
     FOR_ERRORS,
     FOR_INPUT,
@@ -26,6 +26,7 @@ from cython.cimports.tailtwin.real.links import SIGNAL, Link, next_message, open
 from cython.cimports.tailtwin.real.marks import ANSWERED, STARTED, WOKEN, Marker
 from cython.cimports.tailtwin.real.messages import (
     ANSWER_MESSAGE,
+    AT_JOIN,
     CALL_MESSAGE,
     DETACHED,
     HAS_TRACEBACK,
@@ -70,7 +71,7 @@ class Worker:
     marker: Marker | None
 
     def __init__(
-        self, plan: Plan, joins: Joins, runtime: Runtime, seed: int, epoch_ns: int, end: End
+        self, plan: Plan, joins: Joins | None, runtime: Runtime, seed: int, epoch_ns: int, end: End
     ) -> None:
         self.plan, self.joins, self.arena = plan, joins, Arena()
         self.poller = Poller(runtime.waiting, runtime.spin, epoch_ns)
@@ -219,7 +220,7 @@ class Worker:
         job = cython.cast(cython.pointer[Job], acquire(self.jobs))
         self.unreported[index] = job
         job.call[0], job.references = message.header[0], 1
-        job.reported = job.was_shed = False
+        job.reported = job.was_shed = job.at_join = False
         if self.marker is not None:
             self.marker.resume(job.call, STARTED, job.call.key)
         ops = self.plan.functions[job.call.function].ops
@@ -240,7 +241,9 @@ class Worker:
         recycle(self.notes, note)
         if answer and answer.header.flags & WAS_SHED:
             job.was_shed = True
-        if self.plan.functions[job.call.function].ops:
+        if not waiter:
+            self._pass_join(job, answer)
+        elif self.plan.functions[job.call.function].ops:
             succeeded = bool(not answer or answer.header.outcome == COMPLETED)
             resume(job.walk, cython.cast(cython.pointer[Strand], waiter), succeeded)
             self._advance(job)
@@ -261,7 +264,7 @@ class Worker:
 
     def _advance(self, job: Job) -> int:
         action = cython.declare(Action)
-        while True:
+        while not job.at_join:
             need = next_need(job.walk, cython.address(action), self.strands)
             if need == WORK:
                 self.work(action.amount_ns)
@@ -276,10 +279,32 @@ class Worker:
                     self.finish(job, job.walk.failed, cython.NULL, 0)
                 self.release(job)
                 return 0
+            elif self.joins is None:
+                self._ask_at_join(job, action.subject)
             else:
                 arrive_at_join(
                     job.walk, self.joins.count_arrival(job.call.request, action.subject), self.strands
                 )
+        return 0
+
+    def _ask_at_join(self, job: Job, join: int) -> int:
+        """The request's other arrivals may be on other hosts."""
+        job.at_join = True
+        call = cython.declare(Message)
+        make_answer(cython.address(call), self._note(job, cython.NULL), 0, AT_JOIN | VIA_GATEWAY)
+        call.header.kind, call.header.function, call.header.key = CALL_MESSAGE, job.call.function, join
+        call.header.parent = cython.cast(cython.uint, job.call.tag)
+        return put_message(self.link, self.link.output, cython.address(call))
+
+    def _pass_join(self, job: Job, answer: Message) -> int:
+        arrivals = cython.declare(cython.longlong, 1)
+        if answer.header.size_bytes == cython.sizeof(arrivals):
+            memcpy(cython.address(arrivals), answer.payload, cython.sizeof(arrivals))
+        else:
+            job.walk.failed = True
+        job.at_join = False
+        arrive_at_join(job.walk, arrivals, self.strands)
+        return self._advance(job)
 
     def _note(self, job: Job, waiter: object) -> int:
         note = cython.cast(cython.pointer[Note], acquire(self.notes))

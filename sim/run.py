@@ -20,6 +20,7 @@ from tailtwin.sim.clients import Answer
 from tailtwin.sim.cluster import Cluster
 from tailtwin.sim.deadlock import find_deadlock
 from tailtwin.sim.environment import Environment
+from tailtwin.sim.faults import inject_faults
 from tailtwin.sim.scaling import Fleets
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class Run:
         self._rate_rps = self._burst_factor = 1.0
         self._progress: Callable[[float], object] = lambda share: None
         self._start_load()
+        if deployment.node_changes:
+            inject_faults(deployment, self._cluster, env)
         env.process(self._tick_balancer())
         env.process(self._follow_swaps())
         self._conductor = env.process(self._conduct())

@@ -32,7 +32,7 @@ class Fleets:
         self._absent: dict[int, float] = {}  # with their CPU time as they left
         self._reviews: dict[Autoscaler, simpy.Process] = {}
         for group in deployment.groups:
-            if group.runtime.most_nodes > group.runtime.nodes:
+            if group in deployment.scaled_groups:
                 scaler = new_policy("scaler", group.policies["scaler"])
                 autoscaler = Autoscaler(cluster.router, group, scaler, self._next_key())
                 self._absent |= dict.fromkeys(autoscaler.nodes[group.runtime.nodes :], 0.0)

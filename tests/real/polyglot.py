@@ -26,7 +26,7 @@ def _folder():
 def handler_in(language):
     if language == "c":
         need("g++")
-        command = ["g++", "-std=c++17", "-shared", "-fPIC", "-pthread", "-I", LIBRARIES / "c"]
+        command = ["g++", "-std=c++17", "-O1", "-shared", "-fPIC", "-pthread", "-I", LIBRARIES / "c"]
         subprocess.run([*command, SOURCES / "obey.cpp", "-o", _folder() / "libobey.so"], check=True)
         return str(_folder() / "libobey.so")
     if language == "go":

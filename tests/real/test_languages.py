@@ -46,6 +46,12 @@ def test_it_calls_itself(server, language):
     assert server.call(language, b"call %s " % name * 20 + b"echo x") == b"%s " % name * 20 + b"x"
 
 
+def test_it_makes_many_calls_in_a_row(server, language):
+    before = server.status().functions["python"].calls + (language == "python")
+    server.call(language, b"repeat python 300")
+    assert server.status().functions["python"].calls == before + 300
+
+
 def test_its_calls_overlap(server, language):
     assert [server.call(language, b"both meet 2") for _ in range(20)] == [b"metmet"] * 20
 
@@ -154,3 +160,18 @@ def test_the_example_builds_and_answers():
     subprocess.run(["make", "-s", "-C", example], check=True)
     with tailtwin.serve(example / "app.toml") as server:
         assert server.call("greet", b"world") == b"Hello, [DLROW]\n"
+
+
+@pytest.mark.parametrize("kind", ["c", "node"])
+def test_its_traces_have_its_callees(kind, tmp_path):
+    front = {"handler": lambda ctx, payload: ctx.call(kind, b"call python echo")}
+    settings = {
+        "load": {"rate": 100, "mix": {"front": 1}},
+        "duration": "200ms",
+        "warmup": "0s",
+        "runtime.cores": 1,
+    }
+    tailtwin.measure(polyglot(kind, "python", front=front), settings, otlp=tmp_path / "spans.jsonl")
+    tailtwin.import_traces([tmp_path / "spans.jsonl"], tmp_path / "fitted.toml", steps_only=True)
+    steps = tailtwin.load_scenario(tmp_path / "fitted.toml").functions[kind].steps
+    assert [step.call for step in steps if step.call] == ["python"]

@@ -62,6 +62,12 @@ int faas_func_call(void* handle, const char* input, size_t size) {
         auto other = std::async(std::launch::async, &Worker::call, &worker, callee, order);
         return worker.say(one.get()) || worker.say(other.get());
     }
+    if (verb == "repeat") {
+        for (int left = std::stoi(order); left; left--) {
+            if (!worker.call(callee, "echo")) return 1;
+        }
+        return 0;
+    }
     if (verb == "zeros") return worker.say(std::string(std::stoi(rest), '\0'));
     if (verb == "pid") return worker.say(std::to_string(initialized_in));
     if (verb == "exit") _exit(3);

@@ -15,6 +15,11 @@ export async function obey(ctx, payload) {
       return call().catch(() => "caught");
     case "both":
       return Buffer.concat(await Promise.all([call(), call()]));
+    case "repeat": {
+      const [callee, count] = split(rest);
+      for (let left = Number(`${count}`); left; left--) await ctx.call(callee, "echo");
+      return "";
+    }
     case "zeros":
       return Buffer.alloc(Number(`${rest}`));
     case "pid":

@@ -21,6 +21,11 @@ async def obey(ctx, payload):
                 return b"caught"
         case b"both":
             return b"".join(await ctx.gather(*[ctx.call(callee.decode(), order) for _ in range(2)]))
+        case b"repeat":
+            name = callee.decode()
+            for _ in range(int(order)):
+                await ctx.call(name, b"echo")
+            return b""
         case b"zeros":
             return bytes(int(rest))
         case b"pid":

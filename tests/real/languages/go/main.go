@@ -29,6 +29,12 @@ func obey(ctx context.Context, input []byte) ([]byte, error) {
 		go func() { output, _ := call(); first <- output }()
 		second, err := call()
 		return append(<-first, second...), err
+	case "repeat":
+		left, err := strconv.Atoi(string(order))
+		for ; left > 0 && err == nil; left-- {
+			_, err = tailtwin.Call(ctx, string(callee), []byte("echo"))
+		}
+		return nil, err
 	case "zeros":
 		count, err := strconv.Atoi(string(rest))
 		return make([]byte, count), err
