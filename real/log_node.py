@@ -142,7 +142,7 @@ def log_node(
                 raise InputError("a node of the log sees no requests, so it cannot keep a guard")
             return await swapper.swap_pickled(order)
 
-        async def no_totals() -> Any:
+        async def no_totals(goals: Any) -> Any:
             raise AssertionError("only a guard asks for them")
 
         swapper = Swapper(deployment, host.now_ns, ask_keepers, no_totals)
