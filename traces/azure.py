@@ -1,11 +1,13 @@
 """Reads the Azure Functions traces. They have no call graph, so each invocation is a trace of one span."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from tailtwin.model.errors import InputError
 from tailtwin.model.units import MS, SECOND
 from tailtwin.traces.cells import Cells, Table, end_to_end
 from tailtwin.traces.findings import Repair
@@ -47,12 +49,7 @@ class DailyTables:
         self._random = np.random.default_rng(0)
 
     def read_counts(self, table: Table, file_name: str) -> int:
-        numbers = pl.Series(list(table.headers.values())).cast(pl.Float64, strict=False)
-        minute_of = {
-            key: int(number)
-            for key, number in zip(table.headers, numbers, strict=True)
-            if number is not None and 0 <= number <= MINUTES_A_DAY
-        }
+        minute_of = {key: _minute(header) for key, header in table.headers.items() if key[0].isdigit()}
         minute_keys = list(minute_of)
         if not minute_keys:
             raise NoSpans("is a table of Azure Functions with neither minutes nor durations")
@@ -163,6 +160,15 @@ class DailyTables:
         functions = _functions(cells, "hashapp", "hashfunction", self._intake)
         self._intake.other_services.update(functions.tolist())
         return functions
+
+
+def _minute(header: str) -> int:
+    match = re.fullmatch(r"(\d{1,4})([.,]00?)?", unicodedata.normalize("NFKC", header))
+    if not match or int(match[1]) > MINUTES_A_DAY:
+        raise InputError(
+            f"the header {header[:60]!r} is not a minute of the day, such as 1 or {MINUTES_A_DAY}"
+        )
+    return int(match[1])
 
 
 def _functions(cells: Cells, app_key: str, key: str, intake: Intake) -> Column:

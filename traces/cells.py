@@ -3,6 +3,7 @@
 import csv
 import re
 import tempfile
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -30,7 +31,8 @@ _NO_VALUES = ["", "nan", "null", "none", "n/a", "na", "-", "\\n"]
 
 def key_of(header: str) -> str:
     """`Trace ID`, `trace_id` and `traceID` alike."""
-    return re.sub(r"[\W_]+", "", header.casefold().replace("\N{GREEK SMALL LETTER MU}", "u"))
+    plain = unicodedata.normalize("NFKC", header).casefold()
+    return re.sub(r"[\W_]+", "", plain.replace("\N{GREEK SMALL LETTER MU}", "u"))
 
 
 class Cells:
@@ -76,9 +78,14 @@ class Cells:
         return column.dtype.is_temporal() or bool(re.search(r"\d:\d\d", str(column.drop_nulls().first())))
 
     def refuse_any(self, is_bad: pl.Series | Column, key: str, cause: str) -> None:
+        if error := self._first_error(is_bad, key, cause):
+            raise error
+
+    def _first_error(self, is_bad: pl.Series | Column, key: str, cause: str) -> InputError | None:
         if len(bad := self.frame.filter(is_bad)):
             place, header = f"{self._table.row_word} {bad[_ROW][0]}", self._table.headers.get(key, "the cell")
-            raise InputError(f"{place}: {header} {str(bad[key][0] or '')[:60]!r} {cause}")
+            return InputError(f"{place}: {header} {str(bad[key][0] or '')[:60]!r} {cause}")
+        return None
 
     @staticmethod
     def _whole(column: pl.Series) -> pl.Series | None:
@@ -89,9 +96,7 @@ class Cells:
         """Exactly: a float would move a time since 1970 by up to 128 ns."""
         text = self.frame[key].cast(pl.String).str.strip_chars(_SPACES)
         if self._table.separator != ",":
-            is_doubtful = text.str.contains(r"^-?[1-9]\d{0,2},\d{3}$")
-            if not (text.str.contains(",", literal=True) & ~is_doubtful).any():
-                self.refuse_any(is_doubtful, key, "may have a decimal comma or mark thousands; write a point")
+            self._note_marks(text, key)
             text = text.str.replace(",", ".", literal=True)
         is_rounded = text.str.contains(r"^\d(\.\d{0,7})?[eE]\+1\d$")
         self.refuse_any(is_rounded, key, "has lost digits to a spreadsheet; keep that column as text")
@@ -101,6 +106,20 @@ class Cells:
             self.refuse_any(is_bad, key, "is not a plain number, such as 1250.5")
         numbers = numbers.set(numbers.abs() >= -NO_TIME // unit, None)
         return (numbers * unit).round().cast(pl.Int64)
+
+    def _note_marks(self, text: pl.Series, key: str) -> None:
+        """`90.640` and `90,640` may be thousands. Other numbers, perhaps in later blocks, can tell."""
+        is_doubtful = text.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")
+        for mark in ".,":
+            has_mark = text.str.contains(mark, literal=True)
+            if (has_mark & ~is_doubtful).any():
+                self._table.decimal_marks.add(mark)
+            cause = (
+                f"may be a decimal or have {mark!r} between thousands; "
+                "save it with no mark between thousands, or with a fourth decimal"
+            )
+            if doubt := self._first_error(has_mark & is_doubtful, key, cause):
+                self._table.doubts.setdefault(mark, doubt)
 
     def _dates_ns(self, key: str) -> pl.Series:
         column = self.frame[key]
@@ -127,6 +146,8 @@ class Table:
 
     def __init__(self, stream: Stream, is_header: Callable[[Sequence[str]], bool]) -> None:
         self._stream = stream
+        self.decimal_marks: set[str] = set()  # those that its numbers have shown so far, beyond doubt
+        self.doubts: dict[str, InputError] = {}  # by mark, the first number in which it may part thousands
         self.is_parquet = stream.head.startswith(_PARQUET)
         self.row_word = "row" if self.is_parquet else "line"
         with table_errors():
@@ -155,6 +176,11 @@ class Table:
                     cells.refuse_any(cells.text(SURPLUS) != "", SURPLUS, cause)
                 if len(cells):
                     yield cells
+        # Spreadsheets save semicolons where the decimal mark is a comma, so there a point proves nothing.
+        marks = self.decimal_marks or (set() if self.separator == ";" else {"."})
+        for mark, doubt in self.doubts.items():
+            if marks != {mark}:
+                raise doubt
 
     def _find_header(self, is_header: Callable[[Sequence[str]], bool]) -> list[str]:
         lines = self._stream.head.splitlines(keepends=True)[:MAX_TITLE_LINES]

@@ -4,6 +4,7 @@ import pytest
 from jaeger_samples import UNCONTENDED, steps
 
 from tailtwin import import_traces, replay, simulate
+from tailtwin.model.errors import InputError
 from tailtwin.traces import azure
 
 OF_2021 = ",traceid,timestamp,rpcid,um,rpctype,dm,interface,rt"
@@ -88,3 +89,39 @@ def test_too_many_invocations_are_thinned_and_counted(tmp_path, monkeypatch):
     result = import_traces(table(tmp_path, COUNTS, "o,a,f,http,3000000,0,0", "o,a,g,http,0,0,1000000"))
     assert sum(result.mix.values()) + result.repairs["thinned_invocation"] == 4_000_000
     assert result.mix["a_f"] / result.mix["a_g"] == pytest.approx(3, 0.3)
+
+
+def test_minutes_in_full_width_digits_are_the_same_minutes(tmp_path):
+    wide = COUNTS.replace("542", "".join(chr(ord(digit) + 0xFEE0) for digit in "542"))
+    results = [import_traces(table(tmp_path, header, "o,a,f,http,30,0,60")) for header in (COUNTS, wide)]
+    assert [result.mix for result in results] == [{"a_f": 90}] * 2
+    assert results[0].scenario["load"] == results[1].scenario["load"]
+
+
+@pytest.mark.parametrize("minute", ["1.440", '"1,440"', "1441", "2.5"])
+def test_a_header_that_is_no_minute_is_refused_and_not_dropped(tmp_path, minute):
+    with pytest.raises(InputError, match="is not a minute of the day"):
+        import_traces(table(tmp_path, COUNTS.replace("542", minute), "o,a,f,http,30,0,60"))
+
+
+def invocations(folder, separator, *durations):
+    rows = [["a", "f", str(1000 * (at + 1)), duration] for at, duration in enumerate(durations)]
+    return table(folder, *map(separator.join, [["app", "func", "end_timestamp", "duration"], *rows]))
+
+
+@pytest.mark.parametrize(
+    ("separator", "durations"),
+    [(";", ["90.640", "0.125"]), (";", ["90,640", "1,5"]), ("\t", ["90.640", "7"]), (",", ["90.640", "7"])],
+)
+def test_three_decimals_are_read_where_the_mark_is_clear(tmp_path, separator, durations):
+    result = replay(invocations(tmp_path, separator, *durations), set=UNCONTENDED)
+    assert result.latency_us.max == 90_640_000
+
+
+@pytest.mark.parametrize(
+    ("separator", "durations"),
+    [(";", ["90.640", "7"]), (";", ["90,640", "7"]), (";", ["90.640", "1,5"]), ("\t", ["90.640", "1,5"])],
+)
+def test_a_mark_that_may_part_thousands_is_refused(tmp_path, separator, durations):
+    with pytest.raises(InputError, match=r"line 2: duration '90.640' may be a decimal or"):
+        import_traces(invocations(tmp_path, separator, *durations))
