@@ -135,6 +135,8 @@ def size(
     """
     if find not in ("cores", "nodes", "rate"):
         raise unknown("thing to find", find, ["cores", "nodes", "rate"])
+    if find == "rate" and group is not None:
+        raise InputError("the highest rate is that of all groups together; leave out --group")
     goals = parse_goals(slo)
     goals = sorted(goals + [DEFAULT_LOSS] * all(goal.figure != LOST for goal in goals), key=_is_loss)
     deployment = deploy(scenario, set)
@@ -151,6 +153,9 @@ def size(
             raise InputError(f'load: "{deployment.scenario.load.arrivals}" arrivals have no one rate to find')
         capacity_rps = estimate_capacity_rps(deployment) if find == "rate" else None
         plain = with_plain_rates(deployment, capacity_rps)[0]
+        rates = plain.scenario.load.rates
+        if find != "rate" and rates and not any(rate.amount for rate in rates):
+            raise InputError("load.rate: must be above 0, or there is no latency to size for")
         trials: dict[float, Trial] = {}
 
         def attempt(amount: float) -> Trial:

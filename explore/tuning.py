@@ -97,7 +97,7 @@ class Tuning(Answer, kw_only=True):
         before, after = self.baseline.latency_us[self.objective], self.best.latency_us[self.objective]
         if self.baseline.saturated or self.baseline.loses_more or not (before and after):
             return f"{settings_text(self.settings)} completes more requests than the scenario as it is."
-        return f"{settings_text(self.settings)} cuts {figure} by {100 * (1 - after / before):.2g}%."
+        return f"{settings_text(self.settings)} cuts {figure} by {1 - after / before:.1%}."
 
 
 class _Contest:

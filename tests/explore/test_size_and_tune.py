@@ -113,3 +113,10 @@ def test_a_compiled_policys_parameters_are_found():
     tuning = tune(mmc(27_000, duration="20ms"), None, {"policies.concurrency": "aimd"}, trials=1, **HERE)
     names = {key.rpartition(".")[2] for key in tuning.candidates[0].settings}
     assert names == {"initial", "window", "backoff", "tolerance"}
+
+
+def test_size_refuses_a_question_that_it_cannot_answer():
+    with pytest.raises(InputError, match="leave out --group"):
+        size("w1", "p99<1ms", find="rate", group="front")
+    with pytest.raises(InputError, match="must be above 0"):
+        size("w1", "p99<1ms", {"load.rate": 0})
