@@ -1,5 +1,7 @@
 """What every command has in common: its options, its progress bar, its output and its errors."""
 
+import functools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -69,8 +71,23 @@ json_option = click.option(
 otlp_option = click.option("--otlp", metavar="FILE", help="Also write the spans: OTLP JSON, .jsonl or .pb.")
 
 
+def _sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def checked(**options: Any) -> None:
+        read = [path for path in (options.get("scenario"), *options.get("traces", ())) if path]
+        files = {os.path.realpath(path) for path in read if os.path.isfile(path)}  # noqa: PTH113 (never raises)
+        written = [options.get(name) for name in ("output", "otlp", "timeline", "requests")]
+        for path in filter(None, [*written, click.get_current_context().meta.get("tailtwin.report")]):
+            if os.path.realpath(path) in files:
+                raise InputError(f"{path}: is being read; name another file to write")
+        command(**options)
+
+    return checked
+
+
 def output_option(command: Callable[..., None]) -> Callable[..., None]:
     """The files that `show` writes. The command itself is given only `output`."""
+    command = _sparing_inputs(command)
     for name, metavar, about in (
         ("--figures", "DIR", "Also save each figure, as SVG and PDF."),
         ("--report", "FILE.html", "Also write one offline page, with figures."),
@@ -100,8 +117,6 @@ def progress_bar(label: str) -> Iterator[Callable[[float], object]]:
 @contextmanager
 def prints_to_stderr() -> Iterator[None]:
     """What a user's policy or handler prints must not land in the JSON, from this process or a child."""
-    import os
-
     sys.stdout.flush()
     kept = os.dup(1)
     os.dup2(2, 1)
@@ -117,7 +132,7 @@ def show(record: Any, as_json: bool, output: str | None = None) -> None:
     """Print first: a result that cannot be saved is then not lost."""
     click.echo(record.to_json() if as_json else str(record))
     if output is not None:
-        record.save(output)
+        _save(record, output)
     ctx = click.get_current_context()
     if (page := ctx.meta.get("tailtwin.report")) is not None:
         tailtwin.report(
@@ -125,3 +140,13 @@ def show(record: Any, as_json: bool, output: str | None = None) -> None:
         )
     if (folder := ctx.meta.get("tailtwin.figures")) is not None:
         tailtwin.save_figures(record, folder)
+
+
+def _save(record: Any, path: str) -> None:
+    from tailtwin.explore.tables import is_table, save_as_table
+    from tailtwin.model.result import Result
+
+    if isinstance(record, Result) and is_table(path):
+        save_as_table(record, path)
+    else:
+        record.save(path)

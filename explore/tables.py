@@ -29,6 +29,10 @@ def tidy_row(row: Row) -> dict[str, Any]:
     return row.settings | standing | rates | _in_us(row.latency_us) | cpu | bounds | row.requests.to_dict()
 
 
+def save_as_table(result: Result, path: str | os.PathLike[str]) -> None:
+    save_table(as_polars(function_rows(result)), path)
+
+
 def function_rows(result: Result) -> list[dict[str, Any]]:
     """One for each function, after one with no name for the requests as a whole."""
     requests = result.requests

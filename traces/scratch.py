@@ -29,14 +29,14 @@ def stash(tape: Tape) -> Path:
 
 
 def keep_beside(stashed: Path, owner: Path) -> Path:
-    """`app.toml` has `app.calls.npz`."""
     with stashed.open("rb") as source, writing_whole(path := beside(owner)) as target:
         shutil.copyfileobj(source, target)
     return path
 
 
 def beside(owner: Path) -> Path:
-    return owner.parent / (owner.stem + SUFFIX)
+    """`app.toml` has `app.calls.npz`. The result `app.json` has `app.json.calls.npz`, apart from it."""
+    return owner.parent / (owner.name.removesuffix(".toml") + SUFFIX)
 
 
 def check_output(output: str | os.PathLike[str] | None, read: Container[Path] = ()) -> None:

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from rich.console import Group
 
+from tailtwin.explore.tables import is_table, save_as_table
 from tailtwin.model.application import ASSUMED, Service, Workers
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.display import latency_table, line, result_view
@@ -66,7 +67,10 @@ class Replay(Result, kw_only=True):
         yield from (plot for plot in result_plots(self) if plot.name != "tail")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """With its tape beside it, so that it can be run again."""
+        """As a table, or else as JSON with its tape beside it, so that it can be run again."""
+        if is_table(path):
+            save_as_table(self, path)
+            return
         kept = keep_beside(Path(self.scenario["tape"]), Path(path))
         Result.save(msgspec.structs.replace(self, scenario=self.scenario | {"tape": kept.name}), path)
 

@@ -1,0 +1,46 @@
+"""What a command writes is what its name says, and takes the place of nothing that is read."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+import tailtwin
+
+SCENARIO = 'application = "w1"\nduration = "20ms"\n'
+INVOCATIONS = "app,func,end_timestamp,duration\na,f,5,{0}\na,f,9,{0}\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "simulate app.toml -o ./app.toml",
+        "explain app.toml --timeline app.toml",
+        "replay app.toml --report app.toml",
+    ],
+)
+def test_an_input_is_not_written_over(cli, tmp_path, command):
+    (tmp_path / "app.toml").write_text(SCENARIO)
+    done = cli(*command.split())
+    assert done.returncode == 2 and "app.toml: is being read" in done.stderr
+    assert (tmp_path / "app.toml").read_text() == SCENARIO
+
+
+def test_a_run_saved_as_csv_is_a_table(cli, tmp_path):
+    (tmp_path / "trace.csv").write_text(INVOCATIONS.format(1))
+    cli("simulate", "w1", "--set", "duration=20ms", "-o", "server.csv")
+    tailtwin.replay(tmp_path / "trace.csv", output=tmp_path / "a_f.csv")
+    for name in ("server", "a_f"):
+        rows = csv.DictReader((tmp_path / f"{name}.csv").read_text().splitlines())
+        assert [row["function"] for row in rows] == ["", name]
+
+
+def test_a_saved_replay_leaves_the_tape_of_a_scenario_of_the_same_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seconds in (1, 2):
+        Path(f"{seconds}.csv").write_text(INVOCATIONS.format(seconds))
+    tailtwin.import_traces("1.csv", "app.toml")
+    tape = Path("app.calls.npz").read_bytes()
+    replayed = tailtwin.replay("2.csv", output="app.json")
+    assert Path("app.calls.npz").read_bytes() == tape
+    assert tailtwin.simulate("app.json").latency_us == replayed.latency_us
