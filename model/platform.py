@@ -44,6 +44,7 @@ class Platform(Table, kw_only=True):
     poll: Duration = "0s"
     hyperthreads: bool = False
     hyperthread_speed: Annotated[float, Meta(gt=0, le=1)] = 0.625
+    linux: Annotated[str, Meta(pattern=r"^\d+\.\d+$")] = "5.4"  # the kernel whose rules place threads
     idle_search: Annotated[int, Meta(ge=0, le=10_000)] = 0  # hyperthreads that a wake-up looks at; 0 is all
     cache_hot: Duration = "0s"
     pull_chance: Probability = 1
@@ -94,6 +95,10 @@ class Platform(Table, kw_only=True):
     overlay: Channel = Channel()  # TCP between two containers of one machine
     handoff: Duration = "0s"  # at each end, between an RPC server's I/O thread and its worker
     proxy: Duration = "0s"  # in an HTTP proxy: a gateway, or a watchdog
+
+    @property
+    def linux_version(self) -> tuple[int, ...]:
+        return tuple(map(int, self.linux.split(".")))
 
     def __post_init__(self) -> None:
         if nanoseconds(self.slice) == 0:

@@ -5,6 +5,7 @@ off, so that the simulator, which adds the parts up again, counts nothing twice.
 """
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -73,7 +74,11 @@ class HostProbes:
         costs["timer_overshoot"] = self._mean("timer") - fast_ns - costs["epoll"]
         costs["sleep"] = self._median("loss to a timer") - self._median("timer on a busy core") - switch_ns
         costs["tick"], costs["slice"] = self._median("turn", False), self._median("turn", True)
-        return _with_units(costs) | self._noise()
+        return (
+            {"linux": ".".join(re.findall(r"\d+", os.uname().release)[:2])}
+            | _with_units(costs)
+            | self._noise()
+        )
 
     def _channel(self, medium: str) -> dict[str, float]:
         def both_ends_ns(size_bytes: int) -> float:

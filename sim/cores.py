@@ -109,11 +109,10 @@ def _charge(core: Core) -> None:
 
 def _wake(runner: Runner) -> int:
     """A waker on another core sends an interrupt if the thread is to run at once. A timer is one itself."""
-    home = runner.core
+    home, waker, tunables = runner.core, runner.domain.machine.handling, runner.domain.machine.tunables
+    core = home if runner.state == DELAYED and tunables.wakes_in_place else core_for(runner)
     if runner.state == DELAYED:
         _withdraw(runner)
-    core = core_for(runner)
-    waker, tunables = core.domain.machine.handling, core.domain.machine.tunables
     is_local = bool(waker != cython.NULL and waker.core == core)
     if core.current:
         _charge(core)
@@ -139,6 +138,7 @@ def _admit(core: Core, runner: Runner, interrupt_ns: int) -> bool:
         runner.state = ON_CORE
         core.current = runner
         core.charged_ns = core.domain.clock.now_ns + wake_delay_ns(core)
+        core.domain.busy_ns += core.charged_ns - core.domain.clock.now_ns  # Linux bills it to the thread.
         if runner.meter:
             gained_core(runner, core.charged_ns - core.domain.clock.now_ns, 0)
         _set_busy(core, True)

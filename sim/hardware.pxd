@@ -19,6 +19,8 @@ cdef struct Tunables:
     int64_t cache_hot_ns
     double hyperthread_speed
     int idle_search
+    bint search_shrinks  # these two are the rules of later kernels
+    bint wakes_in_place
     double pull_chance
     double balance_chance  # at each end of a slice
     int64_t poll_ns
@@ -99,6 +101,10 @@ cdef struct Domain:
     uint64_t* wholly_idle  # and so is its sibling
     uint64_t* crowded  # a thread is waiting
     int threads_made
+    double utilisation  # these three are as of `reviewed_ns`
+    double reviewed_busy_ns
+    int search_width
+    int64_t reviewed_ns
 
     # As a fluid.
     Timeline bursts[1]  # by the virtual time at which they end

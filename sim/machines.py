@@ -25,6 +25,8 @@ def fill_tunables(tunables: Tunables, arena: Arena, platform: Platform) -> int:
     tunables.context_switch_ns = nanoseconds(platform.context_switch)
     tunables.cache_hot_ns = nanoseconds(platform.cache_hot)
     tunables.hyperthread_speed = platform.hyperthread_speed
+    tunables.search_shrinks = platform.linux_version >= (6, 0)
+    tunables.wakes_in_place = platform.linux_version >= (6, 12)
     tunables.idle_search = platform.idle_search or MAX_CORES
     tunables.pull_chance = platform.pull_chance
     tunables.balance_chance = max(tunables.slice_ns, tunables.tick_ns) / max(
@@ -81,6 +83,7 @@ def _open_domain(domain: Domain, arena: Arena) -> int:
     domain.fluid = domain.machine.tunables.slice_ns == 0
     domain.alarm.callback, domain.alarm.target = on_shared_burst_end, domain
     open_timeline(domain.bursts, cython.cast(cython.p_void, arena))
+    domain.search_width = domain.size
     domain.words = (domain.size + 63) // 64
     domain.idle = cython.cast(
         cython.pointer[uint64_t], arena.take(3 * domain.words * cython.sizeof(uint64_t))

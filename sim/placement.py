@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import cython
+from cython.cimports.libc.math import exp2
 from cython.cimports.tailtwin.model.bits import has_bit, next_bit, put_bit
 from cython.cimports.tailtwin.model.draws import fraction, next_key
 from cython.cimports.tailtwin.model.sampler import draw, standard_exponential
-from cython.cimports.tailtwin.sim.hardware import WAITING, Core, Runner, Tunables
+from cython.cimports.tailtwin.sim.hardware import WAITING, Core, Domain, Runner, Tunables
+
+# Linux's own constants.
+LOAD_HALF_LIFE_NS = cython.declare(cython.double, 32e6)
+IMBALANCE = cython.declare(cython.double, 1.17)
 
 
 def core_for(runner: Runner) -> Core:
@@ -20,7 +25,21 @@ def core_for(runner: Runner) -> Core:
         distance = (index - last.index + domain.size) % domain.size
         if index >= 0 and distance >= domain.machine.tunables.idle_search:
             return last.sibling if has_bit(domain.idle, last.sibling.index) else last
-    return last if index < 0 else domain.cores + index
+    if index < 0 or (index - last.index + domain.size) % domain.size > _search_width(domain):
+        return last
+    return domain.cores + index
+
+
+def _search_width(domain: Domain) -> int:
+    """The busier the cores have lately been, the fewer are searched: Linux's SIS_UTIL."""
+    elapsed_ns = domain.clock.now_ns - domain.reviewed_ns
+    if domain.machine.tunables.search_shrinks and elapsed_ns > domain.machine.tunables.tick_ns:
+        latest = (domain.busy_ns - domain.reviewed_busy_ns) / elapsed_ns / domain.size
+        domain.utilisation = latest + (domain.utilisation - latest) * exp2(-elapsed_ns / LOAD_HALF_LIFE_NS)
+        domain.reviewed_ns, domain.reviewed_busy_ns = domain.clock.now_ns, domain.busy_ns
+        crowding = IMBALANCE * domain.utilisation
+        domain.search_width = cython.cast(cython.int, domain.size * max(0.0, 1 - crowding * crowding))
+    return domain.search_width
 
 
 def mark_idle(core: Core, idle: bool) -> None:

@@ -63,7 +63,7 @@ def _costs(platform: dict[str, Any]) -> Iterator[list[str]]:
             yield from _costs({f"{key}.{part}": own for part, own in cost.items()})
         elif isinstance(cost, list):
             yield from _costs({f"{key}, after {format_ns(times(idle).mean)}": own for idle, own in cost})
-        else:
+        elif key != "linux":
             yield [key, format_ns(times(cost).mean) if isinstance(cost, str) else f"{cost:,g}"]
 
 
