@@ -15,8 +15,7 @@ build: .venv/installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
 demo: build
-	$(BIN)/tailtwin compare compose-post --vary load.rate=50%,85% \
-		--vary policies.concurrency=unlimited,nightcore,gradient --vary policies.ordering=fifo,oldest-request
+	$(BIN)/python examples/whole_loop.py
 
 test: build
 	$(BIN)/pytest -q

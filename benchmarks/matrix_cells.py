@@ -67,3 +67,16 @@ ROWS = [
         for name, policy in {"fifo": "fifo", "lifo": "lifo", "user's": f"{__file__}:OddRequestsFirst"}.items()
     ],
 ]
+
+MIXED = {
+    "functions": {
+        "read": {"steps": [{"work": "lognormal(mean=80us, sigma=0.7)"}, {"wait": "exp(300us)"}]},
+        "write": {"steps": [work(150), {"parallel": ["read", "read"]}, {"work": "50us"}]},
+    },
+    "requests": {"both": {"calls": ["read", "write"]}},
+}
+HELD_BACK = [
+    Row("waits and a diamond, default", 80, MIXED, {}),
+    Row("fan-out, pinned pipes", 60, fan_out(60), PIPES | PINNED, {"ordering": "shortest-first"}),
+    Row("chain, nightcore", 300, chain(300), NIGHTCORE),
+]
