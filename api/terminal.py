@@ -77,9 +77,13 @@ def _sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
         read = [path for path in (options.get("scenario"), *options.get("traces", ())) if path]
         files = {os.path.realpath(path) for path in read if os.path.isfile(path)}  # noqa: PTH113 (never raises)
         written = [options.get(name) for name in ("output", "otlp", "timeline", "requests")]
+        targets = set()
         for path in filter(None, [*written, click.get_current_context().meta.get("tailtwin.report")]):
-            if os.path.realpath(path) in files:
+            if (target := os.path.realpath(path)) in files:
                 raise InputError(f"{path}: is being read; name another file to write")
+            if target in targets:
+                raise InputError(f"{path}: is named for two outputs; give each a file of its own")
+            targets.add(target)
         command(**options)
 
     return checked

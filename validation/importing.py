@@ -8,7 +8,7 @@ import msgspec
 
 from tailtwin.model.application import ASSUMED, Step
 from tailtwin.model.display import as_text, latency_table
-from tailtwin.model.errors import inside
+from tailtwin.model.errors import InputError, inside
 from tailtwin.model.files import writing_whole
 from tailtwin.model.reading import deploy
 from tailtwin.model.result import CPU_ASSUMPTION, Latency, Record
@@ -78,6 +78,8 @@ def import_traces(
     """
     forest, found, assumptions, paths, files = survey(traces, columns, time_unit)
     check_output(output, files)
+    if output is not None and Path(output).suffix.lower() == ".json":
+        raise InputError(f"{output}: a scenario is TOML, and could not be read by that name; end it in .toml")
     tape, calls = record(forest)
     origins, mix = forest.origins, tape.mix
     functions = function_tables(tape, origins, cpu_share, cpu_use)

@@ -44,3 +44,14 @@ def test_a_saved_replay_leaves_the_tape_of_a_scenario_of_the_same_name(tmp_path,
     replayed = tailtwin.replay("2.csv", output="app.json")
     assert Path("app.calls.npz").read_bytes() == tape
     assert tailtwin.simulate("app.json").latency_us == replayed.latency_us
+
+
+def test_two_outputs_may_not_share_a_file(cli):
+    done = cli("simulate", "w1", "-o", "run.json", "--otlp", "run.json")
+    assert done.returncode == 2 and "run.json: is named for two outputs" in done.stderr
+
+
+def test_a_scenario_is_not_written_under_a_name_that_cannot_be_read(tmp_path):
+    (tmp_path / "trace.csv").write_text(INVOCATIONS.format(1))
+    with pytest.raises(tailtwin.InputError, match="a scenario is TOML"):
+        tailtwin.import_traces(tmp_path / "trace.csv", tmp_path / "app.json")
