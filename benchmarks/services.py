@@ -21,7 +21,7 @@ import tailtwin
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("tests", "tests/real")]
 from polyglot import LANGUAGES, handler_in
 
-ROUNDS, CALLS = 7, 5000
+ROUNDS, CALLS = 21, 5000
 
 
 def serving(language, **runtime):

@@ -39,7 +39,8 @@ class LocalNodes(Roster):
         ]
         for slot, started in zip(slots, await asyncio.gather(*map(self._start, slots)), strict=True):
             self.tasks.start(self._keep(self.admit(slot, *started)))
-        if len(self.blueprint.cpus) > 1:  # Otherwise its calls have nowhere else to go.
+        # A lone node's calls have nowhere else to go. In a measured run, a host's stall shows as latency.
+        if len(self.blueprint.cpus) > 1 and (self.blueprint.logs or self.deployment.node_changes):
             self.tasks.start(self.keep_watch())
 
     async def stop(self) -> None:

@@ -12,13 +12,14 @@ import tailtwin
 APP = Path(__file__).with_name("app.toml")
 
 
-def predict(platform, light_rps=300, heavy_rps=900, duration="3s"):
+def predict(platform, light_rps=200, heavy_rps=500, duration="3s"):
     """The simulated result at the heavier load, and the measured one."""
     with tempfile.TemporaryDirectory() as folder:
         spans, fitted = Path(folder, "spans.jsonl"), Path(folder, "fitted.toml")
         light = tailtwin.measure(APP, {"load.rate": light_rps, "duration": duration}, otlp=spans)
         assert not light.errors, light.errors
-        tailtwin.import_traces([spans], fitted, steps_only=True, cpu_use=f"{light.cpu.us_per_request}us")
+        # Redis answers quickly, so nearly all of a function's own time is its client's Python.
+        tailtwin.import_traces([spans], fitted, steps_only=True, cpu_share="100%")
         heavy = {"load.rate": heavy_rps, "duration": duration}
         same_host = {
             "runtime": light.scenario["runtime"],
