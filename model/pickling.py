@@ -3,6 +3,8 @@
 import io
 import pickle
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -24,6 +26,20 @@ class _Pickler(cloudpickle.Pickler):
 @cache
 def _can_be_imported(package: str) -> bool:
     return any(finder.find_spec(package, None) for finder in sys.meta_path)
+
+
+@contextmanager
+def modules_by_value(objects: Iterable[Any]) -> Iterator[None]:
+    """Within it, the users' modules that define these classes or instances are sent, and not named."""
+    names = {each.__module__ for each in objects} - cloudpickle.list_registry_pickle_by_value()
+    modules = [sys.modules[name] for name in names & sys.modules.keys() if not name.startswith("tailtwin.")]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
 
 
 def pickled(value: Any) -> bytes:

@@ -201,6 +201,8 @@ def without_file(given: dict[str, Any]) -> dict[str, Any]:
     with inside(f"platform.file: {given['file']}"):
         stored = read_toml(Path(str(given["file"])))
         stored = stored.get("platform", stored)
+        if not stored:
+            raise InputError("has no costs in it; `tailtwin calibrate -o FILE` writes them")
         _with_preset(stored, "")
     return merged(stored, own)
 

@@ -60,6 +60,8 @@ async def serve_control(server: socket.socket, commands: Commands) -> asyncio.Se
             reply = _Reply(await commands[request.command](**request.arguments))
         except (ValueError, TypeError, OSError, PolicyError, EngineError) as error:
             reply = _Reply(error=str(error))
+        except ImportError as error:
+            reply = _Reply(error=f"the engine cannot import what the policy needs: {error}")
         writer.write(msgspec.json.encode(reply) + b"\n")
         writer.close()
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from tailtwin.model.goals import LOST, Goal
 from tailtwin.model.units import US
 
-LEAST_FOR_A_MEAN = 100
+LEAST_REQUESTS = 100  # in a window; in a mean, one that is lost or stuck weighs as much as these
 
 
 class Totals(NamedTuple):
     requests: int
     amount: float  # the requests that missed the goal or, for a mean, the sum of the latencies
-    overdue: int  # still unanswered past the bound
+    overdue: int  # still unanswered past the bound or, for a mean, far past it
 
 
 AskTotals = Callable[[list[Goal]], Awaitable[list[list[Totals]]]]  # of each gateway
@@ -28,15 +28,21 @@ class Guard:
     async def start_afresh(self) -> None:
         self._before = await self._totals()
 
+    async def has_seen_enough(self) -> bool:
+        """Until it has, a fresh start would forget misses that are too few to tell, and go on doing so."""
+        pairs = zip(self._before, await self._totals(), strict=True)
+        return not any(0 <= now.requests - before.requests < LEAST_REQUESTS for before, now in pairs)
+
     async def breach(self) -> str | None:
         """How a goal has been missed since the start, by more than chance would explain."""
         for goal, before, now in zip(self._goals, self._before, await self._totals(), strict=True):
             # An executor that dies takes its counts with it.
             requests = max(0, now.requests - before.requests) + now.overdue
-            amount = now.amount - before.amount + now.overdue
+            weight = LEAST_REQUESTS * goal.bound if goal.figure == "mean" else 1
+            amount = now.amount - before.amount + now.overdue * weight
             if goal.figure == "mean":
-                if requests >= LEAST_FOR_A_MEAN and amount > goal.bound * requests:
-                    return f"{goal} was missed: the mean was {goal.text(amount / requests)}"
+                if requests and amount > goal.bound * max(requests, LEAST_REQUESTS):
+                    return f"{goal} was missed: the mean counted as {goal.text(amount / requests)}"
             elif amount > _allowed(goal, requests):
                 return f"{goal} was missed by {amount:,.0f} of {requests:,} requests"
         return None
@@ -55,7 +61,9 @@ def totals_of(gateway: Any, goal: Goal) -> Totals:
         counts = tally.requests(0)
         ended = counts.completed + counts.failed + counts.shed
         if goal.figure == "mean":
-            return Totals(counts.completed, (tally.latency().mean or 0) * counts.completed, 0)
+            far_us = LEAST_REQUESTS * goal.bound
+            sum_us = (tally.latency().mean or 0) * counts.completed + far_us * counts.shed
+            return Totals(counts.completed + counts.shed, sum_us, gateway.older_than(far_us * US))
         if goal.figure == LOST:
             return Totals(ended, ended - counts.completed, 0)
         return Totals(ended, tally.late(goal.bound * US), gateway.older_than(goal.bound * US))

@@ -136,12 +136,14 @@ class HttpClient(Peer):
         if self.upgrades:
             return
         self.is_reading, self.head_bytes = False, 0
-        self.is_last = self.is_draining or not self.parser.should_keep_alive()
         function, method = self.routes.get(self.url), self.parser.get_method()
-        if function is not None and method == b"POST" and function not in self.manners:
+        is_plain = function is not None and method == b"POST" and function not in self.manners
+        url = None if is_plain else httptools.parse_url(self.url)  # Nothing is refused after the last.
+        self.is_last = self.is_draining or not self.parser.should_keep_alive()
+        if is_plain:
             self._submit(function, self.body)
         else:
-            self._route(method, httptools.parse_url(self.url))
+            self._route(method, url)
         self._drop_body()
 
     def read(self) -> int:

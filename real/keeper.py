@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
+from tailtwin.model.errors import InputError, PolicyError
 from tailtwin.policies import Policy
 from tailtwin.policies.choosing import is_built_in, loaded, name_of_policy, new_policy
 
@@ -70,12 +71,17 @@ class Keeper:
         return change
 
     def roll_back(self, kind: str) -> Change | None:
-        """To a fresh instance of the policy before, if there was one."""
+        """To a fresh instance of the latest policy before that can still be made, if there is one."""
         kept = self._kept.get(kind, deque())
-        if len(kept) < 2:
-            return None
-        pause_ns = self._swap(kind, new_policy(kind, kept[-2].chosen))
-        return Change(kept.pop().name, kept[-1].name, pause_ns)
+        while len(kept) > 1:
+            try:
+                policy = new_policy(kind, kept[-2].chosen)
+            except (InputError, PolicyError):  # A file that it reads may have gone, for instance.
+                del kept[-2]
+                continue
+            pause_ns = self._swap(kind, policy)
+            return Change(kept.pop().name, kept[-1].name, pause_ns)
+        return None
 
     def _swap(self, kind: str, policy: Policy) -> int:
         self._watch_if_needed(policy)

@@ -133,8 +133,8 @@ class Swapper:
                 if breach := await guard.breach():
                     for kind in [kind for kind, own in self._guard_of.items() if own is guard]:
                         await self._change("roll_back", kind, "guard", breach)
-            if time.monotonic() > afresh_s:
-                afresh_s += GUARD_WINDOW_S
+            if time.monotonic() > afresh_s and await guard.has_seen_enough():
+                afresh_s = time.monotonic() + GUARD_WINDOW_S
                 await guard.start_afresh()
 
     def _start(self, job: Any) -> None:

@@ -51,7 +51,7 @@ def estimate_capacity_rps(deployment: Deployment, asynchronous: bool = False) ->
 
     A mid-tier dispatches and blocks, which bears the most, and is synchronous unless `asynchronous`.
     """
-    bound_rps = _bound_rps(deployment)
+    bound_rps = capacity_bound_rps(deployment)
     in_flight = bound_rps * deployment.graph.latency_ns / SECOND if bound_rps < math.inf else 0
     clients, best_rps = math.ceil(min(max(2 * in_flight, 2), MAX_CLIENTS)), 0.0
     while clients <= (
@@ -74,7 +74,7 @@ def _has_costs(deployment: Deployment) -> bool:
     return deployment.platform != Platform(preset=deployment.platform.preset)
 
 
-def _bound_rps(deployment: Deployment) -> float:
+def capacity_bound_rps(deployment: Deployment) -> float:
     graph = deployment.graph
     work_ns = dict.fromkeys(deployment.service_of.values(), 0.0)
     holding_ns = dict(work_ns)

@@ -9,7 +9,7 @@ import msgspec
 from tailtwin.model.certificate import Certificate, load_certificate
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.goals import parse_goals
-from tailtwin.model.pickling import pickled
+from tailtwin.model.pickling import modules_by_value, pickled
 from tailtwin.model.reading import with_anchored_policies
 from tailtwin.model.units import SECOND, nanoseconds
 from tailtwin.policies import INTERFACES
@@ -48,6 +48,8 @@ def swap(
     with inside("watch"):
         watch_s = nanoseconds(watch) / SECOND
     stamps = {kind: stamp_of(kind, policy) for kind, policy in chosen.items()}
+    if guard is not None and not watch_s:
+        raise InputError("watch: a guard needs some time to watch, such as 5min")
     served = ask(control, Served, "describe")
 
     is_certified = False
@@ -63,14 +65,17 @@ def swap(
         if not force:
             raise InputError(f"{error}; --force swaps without one") from None
 
-    by_name = {kind: stamps[kind] for kind, policy in chosen.items() if _is_named(policy)}
+    by_name = {kind: stamps[kind] for kind, policy in chosen.items() if isinstance(_use(policy), str)}
     trial = msgspec.json.encode([served, stamps])
     if len(by_name) < len(chosen) or trial not in _passed_trials:  # An object may hold more than its stamp.
         try_out(served, chosen)
         _passed_trials.add(trial)
     order = Order(chosen, "certified" if is_certified else "forced", by_name, guard, watch_s)
-    return Swaps(ask(control, list[SwapRecord], "swap", order=pickled(order).hex()))
+    # The engine may be unable to import the user's module, or may hold an earlier text of it.
+    with modules_by_value(_use(policy) for kind, policy in chosen.items() if kind not in by_name):
+        packed = pickled(order)
+    return Swaps(ask(control, list[SwapRecord], "swap", order=packed.hex()))
 
 
-def _is_named(policy: Any) -> bool:
-    return isinstance(policy["use"] if isinstance(policy, dict) else policy, str)
+def _use(policy: Any) -> Any:
+    return policy["use"] if isinstance(policy, dict) else policy

@@ -1,25 +1,30 @@
 """Tries a candidate policy in a process of its own, on a short simulation of what an engine serves."""
 
+import os
 from typing import Any
 
+from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import EngineError, PolicyError
 from tailtwin.model.reading import deploy
 from tailtwin.model.units import SECOND
 from tailtwin.real.children import Child, Parent
+from tailtwin.real.processes import die_with_parent
 from tailtwin.real.swapping import Served
-from tailtwin.sim.capacity import with_plain_rates
+from tailtwin.sim.capacity import capacity_bound_rps, with_plain_rates
 from tailtwin.sim.environment import Environment
 from tailtwin.sim.run import Run
 
 TRIAL_CALLS = 2000
 LEAST_REQUESTS = 20
+LEAST_LATENCIES = 4  # the length of a trial of functions that mostly wait
 PATIENCE_S = 10
+MOST_WAITING_CALLS_PER_S = 10_000
 STAND_IN = [{"work": "exp(100us)"}]  # Real handlers may reach the world, which a trial must not.
 
 
 def try_out(served: Served, policies: dict[str, Any]) -> None:
     """Raises `PolicyError` if it raises, returns nonsense, loops, crashes or lets no request through."""
-    child = Child(_try, served, policies)
+    child = Child(_try, os.getpid(), served, policies)
     try:
         child.reply()
         if not child.connection.poll(PATIENCE_S):
@@ -33,7 +38,8 @@ def try_out(served: Served, policies: dict[str, Any]) -> None:
         child.end()
 
 
-def _try(parent: Parent, served: Served, policies: dict[str, Any]) -> None:
+def _try(parent: Parent, parent_pid: int, served: Served, policies: dict[str, Any]) -> None:
+    die_with_parent(parent_pid)  # A policy that loops would never notice that it has gone.
     scenario = {key: table for key, table in served.scenario.items() if key not in ("platform", "swaps")}
     scenario["functions"] = {
         name: function | {"handler": None, "steps": STAND_IN} if "handler" in function else function
@@ -45,8 +51,9 @@ def _try(parent: Parent, served: Served, policies: dict[str, Any]) -> None:
     }
     if "threading" in deploy(scenario).policy_kinds:
         scenario["policies"] = {"threading": "SDB"}  # The default would be trained first.
-    deployment, _ = with_plain_rates(deploy(scenario))
+    deployment = deploy(scenario)
     requests = max(LEAST_REQUESTS, TRIAL_CALLS / deployment.graph.calls_per_request)
+    deployment, _ = with_plain_rates(deploy(scenario, {"load.rate": _rate(deployment, requests)}))
     duration_ns = round(requests / deployment.scenario.load.rates[0].amount * SECOND)
     parent.reply()
     settings = {"duration": f"{duration_ns}ns", "policies": scenario["policies"] | policies}
@@ -54,3 +61,12 @@ def _try(parent: Parent, served: Served, policies: dict[str, Any]) -> None:
     if result.requests.offered and not (result.requests.completed or result.requests.failed):
         raise PolicyError("the policy let no request through in a short trial")
     parent.reply()
+
+
+def _rate(deployment: Deployment, requests: float) -> str | float:
+    """Functions that mostly wait have no capacity that a short trial could reach, or soon find."""
+    graph = deployment.graph
+    if graph.latency_ns and capacity_bound_rps(deployment) * graph.latency_ns > requests * SECOND:
+        steady_rps = requests * SECOND / (LEAST_LATENCIES * graph.latency_ns)
+        return min(steady_rps, MOST_WAITING_CALLS_PER_S / graph.calls_per_request)
+    return "90%"

@@ -47,6 +47,11 @@ class Bookkeeper(Ordering):
         assert self.states.pop(call.id) == "running"
 
 
+class Reader(Ordering):
+    def __init__(self, file):
+        self.text = Path(file).read_text()
+
+
 class LastNode(Balancer):
     def pick(self, call, nodes, now_ns):
         return nodes[-1]

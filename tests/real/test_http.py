@@ -92,8 +92,9 @@ def test_a_client_that_expects_to_be_told_to_continue_is(server):
         (b"POST /function/echo HTTP/1.1\r\nContent-Length: 16777217\r\n\r\n", 413),
         (b"GET /function/echo HTTP/1.1\r\nConnection: close\r\n\r\n", 405),
         (b"POST /function/echo HTTP/1.0\r\n\r\n", 200),
+        (b"POST http://x:99999/function/echo HTTP/1.1\r\nConnection: close\r\n\r\n", 400),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_last_request_gets_its_status_and_then_the_end(server, sent, status):
     with connect(server) as connection:

@@ -1,11 +1,16 @@
+import asyncio
+import importlib
 import json
+import subprocess
+import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count, cycle, islice
 from pathlib import Path
 
+import psutil
 import pytest
 from click.testing import CliRunner
 from live import eventually, post
@@ -13,8 +18,13 @@ from live import eventually, post
 import tailtwin
 from tailtwin.cli import main
 from tailtwin.model.certificate import Certificate, application_digest
+from tailtwin.model.reading import deploy
 from tailtwin.policies.choosing import scenario_as_written
 from tailtwin.policies.stamping import stamp_of
+from tailtwin.real import swapping
+from tailtwin.real.guard import Totals
+from tailtwin.real.keeper import Change
+from tailtwin.validation.trial import try_out
 
 POLICIES = Path(__file__).with_name("swap_policies.py")
 
@@ -131,6 +141,94 @@ def test_the_guard_rolls_back_a_policy_that_lets_nothing_finish(server, tmp_path
         (tmp_path / "sign").touch()
         eventually(lambda: server.status().policies["concurrency"] == "unlimited")
     assert server.status().swaps[-1].cause == "guard"
+
+
+def test_a_guard_on_the_mean_sees_requests_that_never_finish(server, tmp_path):
+    strangler = {"use": f"{POLICIES}:Strangler", "sign": str(tmp_path / "sign")}
+    tailtwin.swap(server.control, concurrency=strangler, force=True, guard="mean<2ms")
+    (tmp_path / "sign").touch()
+    with traffic(server):
+        eventually(lambda: server.status().policies["concurrency"] == "unlimited")
+    assert server.status().swaps[-1].cause == "guard"
+
+
+def test_a_guard_needs_time_to_watch(server):
+    with pytest.raises(tailtwin.InputError, match="time to watch"):
+        tailtwin.swap(server.control, ordering="lifo", force=True, guard="p99<1ms", watch="0s")
+
+
+def test_the_guard_adds_up_misses_that_are_too_few_in_any_one_window(monkeypatch):
+    monkeypatch.setattr(swapping, "GUARD_GLANCE_S", 0.001)
+    monkeypatch.setattr(swapping, "GUARD_WINDOW_S", 0)
+    asked = count()
+
+    async def ask_keepers(method, *arguments):
+        return [
+            {"ordering": "fifo"} if method == "names" else {} if method == "faults" else Change("a", "b", 0)
+        ]
+
+    async def ask_totals(goals):
+        slow = next(asked) // 4
+        return [[Totals(slow, slow, 0)]]
+
+    async def causes():
+        swapper = swapping.Swapper(deploy(SCENARIO), 0, ask_keepers, ask_totals)
+        await swapper.swap(swapping.Order({"ordering": "lifo"}, "forced", guard="p99<1ms", watch_s=30))
+        for _ in range(500):
+            if len(swapper.history) < 2:
+                await asyncio.sleep(0.01)
+        return [record.cause for record in swapper.history]
+
+    assert asyncio.run(causes()) == ["forced", "guard"]
+
+
+def test_a_roll_back_passes_over_a_policy_that_can_no_longer_be_made(server, tmp_path):
+    table, sign = tmp_path / "table", tmp_path / "sign"
+    table.touch()
+    turncoat = {"use": f"{POLICIES}:Turncoat", "sign": str(sign), "how": "raises"}
+    for policy in ("lifo", {"use": f"{POLICIES}:Reader", "file": str(table)}, turncoat):
+        tailtwin.swap(server.control, ordering=policy, force=True)
+    table.rename(sign)
+    with traffic(server):
+        eventually(lambda: server.status().policies["ordering"] == "lifo")
+
+
+def test_a_class_is_swapped_in_from_a_module_that_the_engine_cannot_import(server, tmp_path, monkeypatch):
+    (tmp_path / "swap_weights.py").write_text("WEIGHT = 1\n")
+    (tmp_path / "swap_theirs.py").write_text(
+        "import swap_weights\nfrom tailtwin.policies import Ordering\n"
+        "class Plain(Ordering):\n  def rank(self, call, now_ns): return 0\n"
+        "class Needy(Ordering):\n  def rank(self, call, now_ns): return swap_weights.WEIGHT\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    theirs = importlib.import_module("swap_theirs")
+    assert "Plain" in tailtwin.swap(server.control, ordering=theirs.Plain(), force=True).swaps[0].after
+    assert post(server, "front", b"x") == (200, b"x")
+    with pytest.raises(tailtwin.InputError, match=r"cannot import .*swap_weights"):
+        tailtwin.swap(server.control, ordering=theirs.Needy, force=True)
+
+
+def test_a_trial_that_loops_ends_with_the_command_that_started_it(server, tmp_path):
+    mine, told = tmp_path / "mine.py", tmp_path / "pid"
+    mine.write_text(f"import os\nos.symlink(str(os.getpid()), {str(told)!r})\nwhile True: pass\n")
+    call = f"import tailtwin; tailtwin.swap({str(server.control)!r}, ordering='{mine}:Mine', force=True)"
+    with subprocess.Popen([sys.executable, "-c", call]) as command:
+        eventually(told.is_symlink)
+        trial = psutil.Process(int(told.readlink().name))
+        command.kill()
+    with suppress(psutil.NoSuchProcess):
+        try:
+            eventually(lambda: trial.status() == psutil.STATUS_ZOMBIE)
+        finally:
+            trial.kill()
+
+
+def test_an_application_that_mostly_waits_can_be_tried():
+    scenario = {"functions": {"f": {"steps": [{"work": "10us"}, {"wait": "20s"}]}}}
+    served = swapping.Served(scenario, {"f": 1}, "", "tailtwin")
+    with pytest.raises(tailtwin.PolicyError, match="ZeroDivisionError"):
+        try_out(served, {"ordering": {"use": f"{POLICIES}:Turncoat", "sign": __file__, "how": "raises"}})
+    try_out(served, {"ordering": "lifo"})
 
 
 def test_the_guard_leaves_a_policy_that_meets_the_goal(server):

@@ -122,6 +122,12 @@ def test_a_platform_with_no_costs_fails_on_short_functions(tmp_path):
     assert cell["stages"]["channel"]["error_us"] < 0 < cell["distance"]
 
 
+def test_an_empty_platform_file_does_not_pass_for_a_calibration(tmp_path):
+    (tmp_path / "host.toml").touch()
+    with pytest.raises(tailtwin.InputError, match="has no costs"):
+        tailtwin.validate(leaf(platform={"file": str(tmp_path / "host.toml")}))
+
+
 @two_cores
 def test_a_calibration_is_a_platform(tmp_path):
     calibration = tailtwin.calibrate(tmp_path / "host.toml", effort=0.01)
