@@ -84,7 +84,7 @@ def test_only_a_policy_that_is_no_worse_than_the_scenarios_own_is_certified(simu
     file = tmp_path / "certificate.json"
     worse = tailtwin.validate(leaf(), set={"policies.ordering": "lifo"}, certificate=file)
     assert (worse.verdict, file.exists()) == ("pass", False)
-    assert "ordering = lifo measured worse than ordering = fifo" in worse.certification
+    assert "ordering = lifo measured worse than ordering = oldest-request" in worse.certification
 
     scenario = leaf(policies={"ordering": "lifo"})
     better = tailtwin.validate(
