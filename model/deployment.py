@@ -217,7 +217,7 @@ class Deployment:
         return set(runtime.mid_tier or [])
 
     def _policy(self, kind: str, group: Group, runtime: Runtime) -> Any:
-        chosen: Any = ({"cut": "adaptive"} | OTHER_POLICIES | PRESET_POLICIES[runtime.preset])[kind]
+        chosen: Any = (OTHER_POLICIES | PRESET_POLICIES[runtime.preset])[kind]
         for given in (getattr(self.scenario.policies, kind), getattr(group.policies, kind)):
             if isinstance(given, dict) and "use" not in given:
                 # Parameters alone go to the policy that is chosen already.
