@@ -120,7 +120,12 @@ PRESET_POLICIES = {
     "openfaas": {"balancer": "round-robin", "concurrency": "unlimited", "ordering": "fifo"},
 }
 # For the runtimes that have executors, a mid-tier or `max_nodes`.
-OTHER_POLICIES = {"placement": "earliest-idle", "threading": "mutune", "scaler": "kubernetes", "cut": "adaptive"}
+OTHER_POLICIES = {
+    "placement": "earliest-idle",
+    "threading": "mutune",
+    "scaler": "kubernetes",
+    "cut": "adaptive",
+}
 
 
 def resolve_runtime(given: dict[str, Any], key: str = "runtime") -> Runtime:

@@ -126,7 +126,7 @@ class Policy:
         try:
             return self._call(hook, subject, now_ns)
         except BaseException as error:
-            if not (self.contained or isinstance(error, Exception)):
+            if not (self.contained or isinstance(error, (Exception, SystemExit))):
                 raise
             name = type(self).__name__
             self._fail(PolicyError(f"the policy {name} raised in {HOOKS[hook]}():\n{own_traceback(error)}"))

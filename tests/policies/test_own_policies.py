@@ -115,3 +115,12 @@ def test_an_illegal_answer_is_refused(kind, base, method, answer):
     policy = type("Odd", (base,), {method: lambda *_: answer})
     with pytest.raises(PolicyError, match=f"Odd.{method}.. returned {answer!r}"):
         simulate(THREE, {f"policies.{kind}": policy})
+
+
+def test_a_policy_that_exits_is_a_fault_and_no_success():
+    class Quitter(Ordering):
+        def rank(self, call, now_ns):
+            raise SystemExit(0)
+
+    with pytest.raises(PolicyError, match="SystemExit"):
+        simulate(THREE, {"policies.ordering": Quitter})
