@@ -18,7 +18,7 @@ demo: build
 	$(BIN)/python examples/whole_loop.py
 
 test: build
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: build
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,13 @@ class Certificate(Record, kw_only=True):
             raise InputError("is for another application than the engine's, or for other handlers")
         if self.runtime.get("preset") != preset:
             raise InputError(f"is for the preset {self.runtime.get('preset')!r}; the engine's is {preset!r}")
+
+    def check_partners(self, kinds: Collection[str], in_use: dict[str, str]) -> None:
+        """Policies that were validated as one change are certified only together."""
+        for kind, own in self.policies.items():
+            is_there = kind in kinds or in_use.get(kind, "").rpartition(":")[2] == own.name
+            if not is_there and own != self.replaces.get(kind, own):
+                raise InputError(f"was validated together with {kind} = {own.name}; swap that in too")
 
 
 class _Stamp(msgspec.Struct):

@@ -42,6 +42,7 @@ cdef class Clients:
     cdef int64_t sample_gap_ns
 
     cdef public bint stopped
+    cdef readonly bint has_sent_all  # it may be behind the clock
     cdef readonly Tally tally  # by kind of request
     cdef readonly Tally lateness
     cdef readonly Series series

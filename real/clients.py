@@ -63,6 +63,7 @@ class Clients:
     tally: Tally
     lateness: Tally
     stopped: bool
+    has_sent_all: bool
     marker: Marker | None
     backlog: int
     answers: list[tuple[int, int, int, int]] | None
@@ -113,6 +114,7 @@ class Clients:
             self.arrivals.set_rate(change_ns, rate_rps)
         with cython.nogil:
             self._drive(self.end_ns)
+            self.has_sent_all = True
             while not self.stopped:
                 self._wait(self.poller.now_ns + LONGEST_SLEEP_NS // 10)
                 self._take_answers()

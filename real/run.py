@@ -117,7 +117,9 @@ class Run:
 
         saturated = bool(clients.refused) or self._backlog_grows()
         measured_ns = max(1, min(self._now_ns(), clients.end_ns) - clients.measure_from_ns)
-        while not saturated and (clients.backlog or not self._front.ask("is_idle")):
+        while not saturated and (
+            not clients.has_sent_all or clients.backlog or not self._front.ask("is_idle")
+        ):
             saturated = self._now_ns() > clients.end_ns + patience_ns(deployment)
             self._wait_until(self._now_ns() + LEAD_NS // 4)
         clients.stopped = True

@@ -14,7 +14,7 @@ from tailtwin.model.reading import with_anchored_policies
 from tailtwin.model.units import SECOND, nanoseconds
 from tailtwin.policies import INTERFACES
 from tailtwin.policies.stamping import stamp_of
-from tailtwin.real.control import ask
+from tailtwin.real.control import ask, status
 from tailtwin.real.status import SwapRecord, Swaps
 from tailtwin.real.swapping import Order, Served
 from tailtwin.validation.trial import try_out
@@ -60,6 +60,7 @@ def swap(
         found = certificate if isinstance(certificate, Certificate) else load_certificate(certificate)
         with inside(certificate if is_path else "the certificate"):
             found.check_covers(stamps, served.application_digest, served.preset)
+            found.check_partners(stamps, status(control).policies)
         is_certified = True
     except InputError as error:
         if not force:

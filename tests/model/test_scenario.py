@@ -8,7 +8,7 @@ from scenarios import ideal
 import tailtwin
 from tailtwin import InputError, load_result, load_scenario, simulate
 from tailtwin.model.distributions import counts, times
-from tailtwin.model.reading import SHIPPED
+from tailtwin.model.reading import SHIPPED, deploy
 from tailtwin.model.sampler import Draws, subkey
 
 GOOD = '[functions.f]\nsteps = [{ work = "50us" }]\n[load]\nrate = 100\n'
@@ -70,7 +70,10 @@ def test_python_builds_the_same_objects(tmp_path):
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.toml")), ids=lambda p: p.stem)
 def test_every_shipped_scenario_runs(path):
-    assert simulate(path, {"duration": "200ms", "warmup": "100ms"}).requests.completed > 0
+    settings = {"duration": "200ms", "warmup": "100ms"}
+    if "threading" in deploy(path).policy_kinds:
+        settings["policies.threading"] = "SDB"  # Training a table takes seconds, and has tests of its own.
+    assert simulate(path, settings).requests.completed > 0
 
 
 def test_a_saved_result_opens_whole_and_runs_again(tmp_path):

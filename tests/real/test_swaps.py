@@ -14,6 +14,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 from live import eventually, post
+from msgspec.structs import replace
 
 import tailtwin
 from tailtwin.cli import main
@@ -277,6 +278,8 @@ def test_a_swap_needs_a_certificate_that_matches(server, tmp_path):
     assert "'limit': 4" in refusal(right, "concurrency=fixed", "concurrency.limit=4")
     assert "another application" in refusal(certificate_for("w1", ordering="lifo"), "ordering=lifo")
     assert "preset" in refusal(certificate_for(SCENARIO, "nightcore", ordering="lifo"), "ordering=lifo")
+    joint = replace(right, replaces={"concurrency": stamp_of("concurrency", "unlimited")})
+    assert "together with concurrency = fixed" in refusal(joint, f"ordering={policy}")
     assert "did you mean 'ordering'" in refusal(right, "orderin=lifo")
 
     accepted = swap(f"ordering={policy}", "--certificate", str(file), "--json")
