@@ -58,6 +58,8 @@ def _waits(cluster: Cluster) -> defaultdict[Place, list[Place]]:
                 waits[pool].append(("call", node, index))
             if record.state in (QUEUED, RUNNING) and record.lane == NONE and tagged(record.origin.tag).caller:
                 job = tagged(record.origin.tag).caller
+                if job.reported:  # It gave up, and its record may be another call's by now.
+                    continue
                 caller = ("call", node_of(job.worker) - cluster.world.nodes, job.record)
                 waits[caller].append(pool if record.state == QUEUED else ("call", node, index))
     return waits

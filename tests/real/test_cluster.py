@@ -86,7 +86,7 @@ def test_a_killed_engine_fails_only_its_own_calls_and_is_used_again_when_it_retu
     with ThreadPoolExecutor(3) as clients:
         waiting = [clients.submit(post, server, "gate", bytes(tmp_path / "gate")) for _ in range(3)]
         eventually(lambda: server.status().pools["gate"].running == 3)
-        with load(server) as answers:
+        with load(server, "echo") as answers:  # Round robin goes by function, so `pid` keeps its own turns.
             os.kill(victim.pid, signal.SIGKILL)
             eventually(lambda: any(answer.done() for answer in waiting))
             assert engines_that_answer(server) == {node.pid for node in others}
