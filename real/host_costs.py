@@ -23,6 +23,7 @@ SHORT_IDLE_NS = 20 * US
 WINDOW_IDLES_NS = (60 * US, 120 * US, 180 * US, 240 * US)  # among which a hypervisor stops polling
 LONG_IDLES_NS = (300 * US, 1 * MS, 5 * MS, 15 * MS)
 STALL_NS = 200 * US  # a wake-up this long is a stall, and no part of the mean
+FREEZE_NS = 10 * MS  # the host was away; one such in so short a probe says nothing of how often
 SHARES = (50, 75, 90, 97, 99, 99.9)
 T = TypeVar("T")
 
@@ -94,8 +95,9 @@ class HostProbes:
         interrupts_ns = self._all("interrupts")
         if interrupts_ns.sum() > self._spun_ns / 10:  # The long ones were the turns of another program.
             interrupts_ns = interrupts_ns[interrupts_ns < STALL_NS]
+        interrupts_ns = interrupts_ns[interrupts_ns < FREEZE_NS]
         wakes_ns = np.concatenate([self._all(m, ns)[:, 1] for m in MEDIA[:2] for ns in LONG_IDLES_NS])
-        stalls_ns = wakes_ns[wakes_ns > STALL_NS]
+        stalls_ns = wakes_ns[(wakes_ns > STALL_NS) & (wakes_ns < FREEZE_NS)]
         return {
             "interrupts_per_second": round(len(interrupts_ns) * SECOND / self._spun_ns, 1),
             "interrupt": _distribution(interrupts_ns),

@@ -87,7 +87,7 @@ def _stages(cell: Cell) -> list[str]:
 
 def _ranking_text(ranking: Any) -> str:
     if ranking.held:
-        return f"The ranking held, in the {ranking.pairs_told_apart} pairs that the live runs tell apart."
+        return f"The ranking held. Pairs that the live runs tell apart: {ranking.pairs_told_apart}."
     return "\n".join(
         f"Misranked: {better} measured better than {worse}." for better, worse in ranking.misranked
     )

@@ -222,6 +222,9 @@ def _add_incumbent(loads: list[list[Combination]], scenario: Source, fixed: Sett
             if any(replaced[kind] != stamps[kind] for stamps in entered)
         }
         for load in loads:
+            for each in load:  # A candidate that was set, and not varied, needs a name beside it.
+                chosen = policies_of(each.deployment)
+                each.settings.update({key: chosen[key.removeprefix("policies.")] for key in own})
             settings, deployment, capacity_rps = load[0]
             settings = {key: value for key, value in settings.items() if not _is_policy_key(key)} | own
             load.append(
