@@ -9,8 +9,7 @@ from typing import Any
 import msgspec
 
 from tailtwin.model.errors import InputError, inside
-from tailtwin.model.files import read_text
-from tailtwin.model.result import Record
+from tailtwin.model.result import Record, read_record
 
 FORMAT = 1
 APPLICATION_TABLES = ("functions", "services", "requests")
@@ -66,20 +65,10 @@ class Certificate(Record, kw_only=True):
                 raise InputError(f"was validated together with {kind} = {own.name}; swap that in too")
 
 
-class _Stamp(msgspec.Struct):
-    format: int
-
-
 def load_certificate(path: str | os.PathLike[str]) -> Certificate:
     """Nothing that it names or holds is run."""
     with inside(path):
-        try:
-            text = read_text(Path(path))
-            if msgspec.json.decode(text, type=_Stamp).format > FORMAT:
-                raise InputError("was written by a later release of tailtwin")
-            return msgspec.json.decode(text, type=Certificate)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InputError(f"is not a certificate: {error}") from None
+        return read_record(Path(path), Certificate, FORMAT, "a certificate")
 
 
 def application_of(written: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -12,6 +12,7 @@ from tailtwin.model.errors import InputError, inside
 from tailtwin.model.files import read_text, write_whole
 
 FORMAT = 1
+R = TypeVar("R", bound="Record")
 CPU_ASSUMPTION = (
     "own time outside client spans is all work on a core. A trace cannot tell, and capacity hangs on it: "
     "give --cpu-share or --cpu-use with the traces, or set each function's cpu_share."
@@ -220,14 +221,19 @@ class _Stamp(msgspec.Struct):
     format: int
 
 
-def read_result(path: Path) -> Result:
+def read_record(path: Path, kind: type[R], latest_format: int, what: str) -> R:
+    """A record that was saved as JSON with its `format`. `what` is its name in a message."""
     try:
         text = read_text(path)
-        if msgspec.json.decode(text, type=_Stamp).format > FORMAT:
+        if msgspec.json.decode(text, type=_Stamp).format > latest_format:
             raise InputError("was written by a later release of tailtwin")
-        return msgspec.json.decode(text, type=Result)
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"is not a saved result: {error}") from None
+        raise InputError(f"is not {what}: {error}") from None
+
+
+def read_result(path: Path) -> Result:
+    return read_record(path, Result, FORMAT, "a saved result")
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:
