@@ -61,11 +61,11 @@ class Front:
     async def start(self, server: socket.socket | None = None, clients: Sequence[End] = ()) -> None:
         """Returns once every pool has its first workers. `clients` speak messages, and not HTTP."""
         blueprint = self.blueprint
-        self._open_clients([self.log.client] if self.log else [])
         start_threads(self.hub, lambda thread: blueprint.io_cpus(0, thread * blueprint.is_embedded))
         log = [self.log.start(self.log_lost.set)] if self.log else []
         await asyncio.gather(self.roster.start(), *log)
-        self._open_clients(clients)
+        # The log may already be calling unfinished workflows again, which must not come before the workers.
+        self._open_clients([*clients, self.log.client] if self.log else clients)
         self.roster.take_charge()
         if server is not None:
             if blueprint.grpc_port is not None:
