@@ -15,7 +15,8 @@ from tailtwin.logbook.errors import Aborted
 from tailtwin.logbook.invocation import Invocation
 from tailtwin.logbook.port import Port
 from tailtwin.logbook.steps import drawn_bytes, follow_steps
-from tailtwin.logbook.workflow import Heritage
+from tailtwin.logbook.workflow import Forgotten, Heritage
+from tailtwin.model.context import CallFailed
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.handlers import Handlers
 
@@ -66,6 +67,12 @@ class Binding:
             if not heritage.workflow:
                 raise
             output = None  # This is no failure, and the caller reads it in the log.
+        except Forgotten:
+            if not heritage.workflow:
+                raise
+            raise CallFailed(
+                name, "failed"
+            ) from None  # A stray copy is turned away; its handler is not at fault.
         output = b"" if output is None else as_data(output, "a handler's output")
         return enveloped(self.mark, ctx.bequest(), "", output or drawn_bytes(script, function.output_size))
 

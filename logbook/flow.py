@@ -216,7 +216,7 @@ class Flow:
             while (
                 wait
                 and step not in workflow.steps
-                and not await self._locks.acquire(name, holder, workflow.id)
+                and not await self._locks.acquire(name, holder, workflow.id, workflow.patience_ns)
             ):
                 await workflow.check()
             return wait or await self._locks.try_acquire(name, holder, workflow.id)
@@ -224,9 +224,8 @@ class Flow:
         if await workflow.step(step, acquire):
             self._held[name] = holder
             return True
-        await self._locks.release(
-            holder, name
-        )  # This copy may have got it, when the one that counts did not.
+        # This copy may have got it, when the one that counts did not.
+        await self._locks.release(holder, name)
         return False
 
     async def _conclude(self, workflow: Workflow, step: str, undertaking: Undertaking, wish: str) -> None:
@@ -251,7 +250,7 @@ class Flow:
 
     async def _back_off(self, failures: int) -> None:
         limit_ns = min(FIRST_BACKOFF_NS << min(failures, 16), MAX_BACKOFF_NS)
-        await self._shelf.port.sleep(int(_digest(self._shelf.port.unique().encode()), 16) % limit_ns)
+        await self._workflow().pause(int(_digest(self._shelf.port.unique().encode()), 16) % limit_ns)
 
 
 _BETWEEN = "\0"

@@ -6,7 +6,7 @@ from typing import Any
 
 from tailtwin.logbook.arguments import as_data
 from tailtwin.logbook.book import LogBook
-from tailtwin.logbook.errors import Aborted
+from tailtwin.logbook.errors import Aborted, Expired
 from tailtwin.logbook.flow import Flow
 from tailtwin.logbook.port import Port
 from tailtwin.logbook.queues import Queue
@@ -88,6 +88,9 @@ class Invocation:
             proposal = Done("aborted")
         except Ended:
             pass
+        except Expired:  # What a workflow read is kept only until one of its copies has finished.
+            if not (self._flow and self._flow.workflow and await self._flow.workflow.outcome()):
+                raise
         return await self.flow.finish(proposal)
 
     def _workflow_for(self, user: str) -> Workflow | None:

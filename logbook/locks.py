@@ -4,7 +4,6 @@ import msgspec
 
 from tailtwin.logbook.machine import Machine, data_at
 from tailtwin.logbook.shelf import Shelf, encode
-from tailtwin.model.units import SECOND
 
 BOOK = "locks"
 
@@ -37,12 +36,12 @@ class Locks(Machine):
             await self.shelf.append((name,), encode(Link(last.seqnum, holder, workflow)))
         return last.holder == holder
 
-    async def acquire(self, name: str, holder: str, workflow: str) -> bool:
-        """Like `try_acquire`, but on failure it first waits a while for the lock to change."""
+    async def acquire(self, name: str, holder: str, workflow: str, wait_ns: int) -> bool:
+        """Like `try_acquire`, but on failure it first waits for the lock to change."""
         seen = await self.shelf.end(name)
         if await self.try_acquire(name, holder, workflow):
             return True
-        await self.shelf.find(name, seen, True, False, None, SECOND)
+        await self.shelf.find(name, seen, True, False, None, wait_ns)
         return False
 
     async def release(self, holder: str, *names: str) -> None:

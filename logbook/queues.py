@@ -85,16 +85,23 @@ class Queue:
         if workflow is None:
             return await self._take(shard, timeout_ns, self._shelf.port.unique(), None, lease_ns)
         step = workflow.key(f"pop:{self.name}")
-        own: list[Message | None] = []
+        own: list[Message] = []
 
         async def take() -> object:
-            own.append(
-                message := await self._take(shard, timeout_ns, f"{workflow.id}\0{step}", workflow.id, END)
-            )
-            return message and (message.id, message.data, message.shard, message.deliveries)
+            port = self._shelf.port
+            deadline_ns = port.wall_ns + timeout_ns
+            while step not in workflow.steps:
+                wait_ns = min(deadline_ns - port.wall_ns, workflow.patience_ns)
+                if message := await self._take(shard, wait_ns, f"{workflow.id}\0{step}", workflow.id, END):
+                    own.append(message)
+                    return message.id, message.data, message.shard, message.deliveries
+                if port.wall_ns >= deadline_ns:
+                    break
+                await workflow.check()
+            return None
 
         logged = await workflow.step(step, take)
-        if own and own[0] and not (logged and logged[0] == own[0].id):
+        if own and not (logged and logged[0] == own[0].id):
             await own[0].release()
         if logged is None:
             return None

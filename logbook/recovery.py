@@ -39,6 +39,7 @@ class Recoverer:
         self._shelf, self._runner, self._settings = shelf, runner, shelf.port.settings
         self._ended: dict[str, int] = {}  # with the seqnum of each end, in order
         self._marks: deque[tuple[int, int]] = deque()  # from when on the book may be trimmed how far
+        self._retained: deque[tuple[int, int]] = deque()  # until when an ended workflow's `since` is kept
         self._unread = self._horizon = self._new_bytes = self._reruns = 0
 
     @property
@@ -67,8 +68,10 @@ class Recoverer:
         if self._settings.gc and self._new_bytes >= size_bytes(self._settings.gc_after):
             self._new_bytes = 0
             self._marks.append((now_ns + nanoseconds(self._settings.retention), self._unread))
-        floor = 0
-        while self._marks and self._marks[0][0] <= now_ns and self._marks[0][1] <= self._needed():
+        while self._retained and self._retained[0][0] <= now_ns:
+            self._retained.popleft()
+        floor, needed = 0, self._needed()
+        while self._marks and self._marks[0][0] <= now_ns and self._marks[0][1] <= needed:
             floor = self._marks.popleft()[1]
         if floor > self._shelf.floor:
             await self._shelf.append((HORIZON,), encode(Horizon(floor)))
@@ -78,7 +81,9 @@ class Recoverer:
             self._ended = {id: seqnum for id, seqnum in self._ended.items() if seqnum >= floor}
 
     def _needed(self) -> int:
-        return min((workflow.since for workflow in self.unfinished.values()), default=END)
+        """Other copies of a workflow may still be running when it ends, however long ago it started."""
+        running = [workflow.since for workflow in self.unfinished.values()]
+        return min(running + [since for _, since in self._retained], default=END)
 
     async def _take(self, id: str, seqnum: int, data: bytes) -> None:
         self._new_bytes += _OVERHEAD_BYTES + len(data)
@@ -96,7 +101,9 @@ class Recoverer:
                     await workflow.outcome()
                     for step in workflow.steps.values():
                         await workflow.carry_out(step)
-                self.unfinished.pop(id, None)
+                if ended := self.unfinished.pop(id, None):
+                    until_ns = self._shelf.port.wall_ns + nanoseconds(self._settings.retention)
+                    self._retained.append((until_ns, ended.since))
                 self._ended[id] = seqnum
 
     async def _rerun(self, id: str, workflow: _Unfinished) -> None:

@@ -5,7 +5,8 @@ and only the first record counts, so all of them go the same way.
 
 A workflow that has ended is trimmed, after which a stray copy must not take it for new. So a start says from
 where on its author saw no other (`since`). It is void if a collector had announced by then, with a horizon
-record, that it would trim past that; and a copy stops as soon as the book's floor passes it.
+record, that it would trim past that; and a copy stops as soon as the book's floor passes it. That is not
+until the retention after the workflow's end, so a copy that waits must check for the end more often.
 """
 
 from collections import Counter
@@ -17,6 +18,7 @@ import msgspec
 from tailtwin.logbook.database import Write
 from tailtwin.logbook.errors import Expired
 from tailtwin.logbook.shelf import Shelf, encode
+from tailtwin.model.units import SECOND, nanoseconds
 
 BOOK = "flows"
 HORIZON = 0  # a tag
@@ -83,6 +85,10 @@ class Ended(BaseException):
     """Another copy has finished the workflow. Like a cancellation, it passes `except Exception`."""
 
 
+class Forgotten(Expired):
+    """This copy has come too late to learn the workflow's outcome."""
+
+
 class Workflow:
     def __init__(self, shelf: Shelf, id: str, since: int | None = None) -> None:
         self.shelf, self.id, self.since = shelf, id, since
@@ -91,8 +97,13 @@ class Workflow:
         self.scope = ""  # of the transaction that is open
         self.unanswered_error: str | None = None  # of a transaction that ended so: see `Flow.transaction`
         self._start: Start | None = None
-        self._unread = 0
+        self._unread = self._reached = 0  # the second is the seqnum of the last step that this copy took
         self._counts: Counter[str] = Counter()
+
+    @property
+    def patience_ns(self) -> int:
+        """How long a copy may wait between checks."""
+        return min(SECOND, nanoseconds(self.shelf.port.settings.retention) // 4)
 
     def key(self, action: str) -> str:
         """Steps are told apart by what they do, so branches that run at once may come in any order."""
@@ -120,6 +131,7 @@ class Workflow:
         if key not in self.steps:
             await self.shelf.append((self.id,), encode(Step(key, value, writes or [])))
             await self._catch_up()
+        self._reached = max(self._reached, self.steps[key].seqnum)
         await self.carry_out(self.steps[key])
         return self.steps[key]
 
@@ -140,14 +152,13 @@ class Workflow:
         while self.done is None:
             found = await self.shelf.find(self.id, self._unread, True)
             if self.since is not None and self.since < found.floor:
-                raise Expired(f"the workflow {self.id} ended long ago")
+                raise Forgotten(f"the workflow {self.id} ended over logbook.retention ago")
             if found.entry is None:
                 break
             record = decode(found.entry.data)
             is_void = isinstance(record, Start) and await self._is_void(record, found.seqnum)
-            if (
-                found.seqnum >= self._unread and self.done is None
-            ):  # Another branch may have read it meanwhile.
+            # Another branch may have read it meanwhile.
+            if found.seqnum >= self._unread and self.done is None:
                 self._unread = found.seqnum + 1
                 if not is_void:
                     self._take(record, found.seqnum)
@@ -157,6 +168,16 @@ class Workflow:
         """Raise if the workflow has ended."""
         await self._go_on()
         await self._catch_up()
+
+    async def pause(self, time_ns: int) -> None:
+        """Wait, but only for as long as no other copy is further on. Raises `Ended`."""
+        port = self.shelf.port
+        until_ns = port.wall_ns + time_ns
+        while (left_ns := until_ns - port.wall_ns) > 0:
+            if self.steps and next(reversed(self.steps.values())).seqnum > self._reached:
+                return
+            await self.shelf.find(self.id, self._unread, True, False, None, left_ns)
+            await self._catch_up()
 
     async def _go_on(self) -> None:
         if key := self.unanswered_error:

@@ -136,3 +136,55 @@ async def test_bad_arguments_are_refused_and_append_nothing(stage, ctx):
         with pytest.raises(error):
             await call()
     assert await ctx.log.check_tail() is None and await ctx.store.get("x") == {}
+
+
+def race(stage, handler):
+    """The answer of a workflow's first copy, which is slower than the one that the janitor starts."""
+    copies = count()
+
+    async def run(ctx, payload):
+        await ctx.flow.start()
+        await ctx.flow.once(lambda: "x" * 2000)  # enough to be worth collecting
+        return await handler(ctx, next(copies) == 0)
+
+    stage.handlers["race"] = run
+    return stage.call("race", b"", Heritage("book"))
+
+
+@story
+async def test_the_retention_counts_from_the_end_of_a_long_workflow(stage, ctx):
+    async def handler(ctx, is_first):
+        await ctx.store.put("page", {"text": "x" * 2000})
+        txn = await ctx.store.transaction()
+        await ctx.store.put("page", {"text": "y" * 2000})
+        await stage.sleep((40 if is_first else 28) * MS)
+        return (await txn.get("page"))["text"][0].encode()
+
+    assert await race(stage, handler) == b"x"
+
+
+@pytest.mark.parametrize("obstacle", ["row", "message"])
+def test_a_copy_that_waits_notices_that_another_has_finished(obstacle):
+    stage = Stage(1, EAGER)
+
+    async def hold(ctx, payload):
+        async with ctx.flow.transaction():
+            await ctx.flow.write("rooms", "7", "taken")
+            await stage.sleep(600 * MS)
+
+    async def handler(ctx, is_first):
+        if obstacle == "row":
+            await stage.sleep(5 * MS)
+            return (await ctx.flow.transact(lambda: ctx.flow.read("rooms", "7"))).encode()
+        await stage.sleep(12 * MS * is_first)
+        return (await ctx.queue("jobs").pop("1s")).data
+
+    async def obstruct():
+        if obstacle == "row":
+            await stage.call("hold", b"", Heritage("book"))
+        else:
+            await Invocation(stage.port(), "test", b"", Heritage("book"), "").queue("jobs").push(b"taken")
+
+    stage.handlers["hold"] = hold
+    racers = [race(stage, handler) for _ in range(1 if obstacle == "message" else 4)]
+    assert set(stage.run(obstruct(), *racers)[1:]) == {b"taken"}
