@@ -71,19 +71,16 @@ json_option = click.option(
 otlp_option = click.option("--otlp", metavar="FILE", help="Also write the spans: OTLP JSON, .jsonl or .pb.")
 
 
-def _sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
+def checking_outputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Before the work, so that none is lost."""
+
     @functools.wraps(command)
     def checked(**options: Any) -> None:
+        from tailtwin.model.files import check_outputs
+
         read = [path for path in (options.get("scenario"), *options.get("traces", ())) if path]
-        files = {os.path.realpath(path) for path in read if os.path.isfile(path)}  # noqa: PTH113 (never raises)
-        written = [options.get(name) for name in ("output", "otlp", "timeline", "requests")]
-        targets = set()
-        for path in filter(None, [*written, click.get_current_context().meta.get("tailtwin.report")]):
-            if (target := os.path.realpath(path)) in files:
-                raise InputError(f"{path}: is being read; name another file to write")
-            if target in targets:
-                raise InputError(f"{path}: is named for two outputs; give each a file of its own")
-            targets.add(target)
+        written = [options.get(name) for name in ("output", "otlp", "timeline", "requests", "certificate")]
+        check_outputs([*written, click.get_current_context().meta.get("tailtwin.report")], read)
         command(**options)
 
     return checked
@@ -91,7 +88,7 @@ def _sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
 
 def output_option(command: Callable[..., None]) -> Callable[..., None]:
     """The files that `show` writes. The command itself is given only `output`."""
-    command = _sparing_inputs(command)
+    command = checking_outputs(command)
     for name, metavar, about in (
         ("--figures", "DIR", "Also save each figure, as SVG and PDF."),
         ("--report", "FILE.html", "Also write one offline page, with figures."),
@@ -136,7 +133,7 @@ def show(record: Any, as_json: bool, output: str | None = None) -> None:
     """Print first: a result that cannot be saved is then not lost."""
     click.echo(record.to_json() if as_json else str(record))
     if output is not None:
-        _save(record, output)
+        record.save(output)
     ctx = click.get_current_context()
     if (page := ctx.meta.get("tailtwin.report")) is not None:
         tailtwin.report(
@@ -144,13 +141,3 @@ def show(record: Any, as_json: bool, output: str | None = None) -> None:
         )
     if (folder := ctx.meta.get("tailtwin.figures")) is not None:
         tailtwin.save_figures(record, folder)
-
-
-def _save(record: Any, path: str) -> None:
-    from tailtwin.explore.tables import is_table, save_as_table
-    from tailtwin.model.result import Result
-
-    if isinstance(record, Result) and is_table(path):
-        save_as_table(record, path)
-    else:
-        record.save(path)

@@ -9,6 +9,7 @@ import tailtwin
 from tailtwin.engine_commands import scale_option
 from tailtwin.terminal import (
     assignments,
+    checking_outputs,
     json_option,
     otlp_option,
     output_option,
@@ -98,6 +99,7 @@ def replay(traces: tuple[str, ...], settings: dict[str, Any], as_json: bool, **o
 @set_option
 @click.option("-o", "--output", metavar="FILE", help="Also draw it (.svg), or write .dot, .graphml or .json.")
 @json_option
+@checking_outputs
 def graph(scenario: str, settings: dict[str, Any], output: str | None, as_json: bool) -> None:
     """Show which functions call which, and how often."""
     from tailtwin.traces import graphs

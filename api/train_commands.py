@@ -6,7 +6,7 @@ import click
 
 import tailtwin
 from tailtwin.engine_commands import scale_option
-from tailtwin.terminal import json_option, prints_to_stderr, progress_bar, set_option, show
+from tailtwin.terminal import checking_outputs, json_option, prints_to_stderr, progress_bar, set_option, show
 
 
 def _listed(ctx: click.Context, option: click.Parameter, text: str) -> list[Any]:
@@ -27,6 +27,7 @@ def _listed(ctx: click.Context, option: click.Parameter, text: str) -> list[Any]
 @click.option("--jobs", type=int, help="Processes to use.  [default: one for each core]")
 @json_option
 @click.option("-o", "--output", metavar="FILE", help="Save the table, as TOML.")
+@checking_outputs
 def train(scenario: str, settings: dict[str, Any], as_json: bool, output: str | None, **options: Any) -> None:
     """Find each threading model's p99 at each load, for the mutune policy."""
     with prints_to_stderr(), progress_bar("Training") as progress:

@@ -12,7 +12,6 @@ from tailtwin.explore.display import comparison_view
 from tailtwin.explore.intervals import interval
 from tailtwin.explore.ranking import Row, is_load_key, ranked
 from tailtwin.explore.sweeping import Cell, Progress, Sweeper, Where
-from tailtwin.explore.tables import tidy_row
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.distributions import split_outside_brackets
 from tailtwin.model.errors import InputError, PolicyError, inside
@@ -42,7 +41,7 @@ class Failure(Record):
     error: str
 
 
-class Comparison(Answer, kw_only=True):
+class Comparison(Answer, kw_only=True, tag="compare"):
     """`rows` go load by load, in the order given, with the best of each load first."""
 
     rows: list[Row]
@@ -63,9 +62,9 @@ class Comparison(Answer, kw_only=True):
 
         return comparison_plots(self)
 
-    def records(self) -> list[dict[str, Any]]:
+    def tidy_rows(self) -> list[dict[str, Any]]:
         failed = [failure.settings | {"error": failure.error} for failure in self.failures]
-        return [tidy_row(row) for row in self.rows] + failed
+        return [row.tidy() for row in self.rows] + failed
 
 
 class Combination(NamedTuple):

@@ -13,6 +13,7 @@ from tailtwin.explore.timeline import slowest_windows, write_timeline
 from tailtwin.model.critical_path import Breakdown, median_and_tail
 from tailtwin.model.display import assumption_lines, headline, line, table, time_text, warnings_of
 from tailtwin.model.errors import inside
+from tailtwin.model.files import check_outputs
 from tailtwin.model.reading import Settings, Source, deploy, name_of
 from tailtwin.model.recorder import Recorder
 from tailtwin.model.recording import STAGE_NAMES, STAGES, Recording
@@ -53,7 +54,7 @@ class Cause(Record):
         return _MEANINGS[self.stage][0].format(self.function)
 
 
-class Explanation(Answer, kw_only=True):
+class Explanation(Answer, kw_only=True, tag="explain"):
     median: Breakdown
     tail: Breakdown
     bottleneck: Cause | None  # the largest part of the tail; None if no request took any time
@@ -67,7 +68,7 @@ class Explanation(Answer, kw_only=True):
         yield from breakdown_plots(self.median, self.tail)
         yield from result_plots(self.result)
 
-    def records(self) -> list[dict[str, Any]]:
+    def tidy_rows(self) -> list[dict[str, Any]]:
         return [
             {"requests": band, "function": function, "stage": stage, "time_us": time_us}
             for band in ("median", "tail")
@@ -118,6 +119,7 @@ def explain(
 
     `timeline` is a file for a Perfetto trace of its slowest requests.
     """
+    check_outputs([timeline])
     deployment, scale = deploy(scenario, set), None
     with inside(name_of(scenario)):
         if live or scale_to_host:

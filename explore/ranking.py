@@ -25,6 +25,18 @@ class Row(Result, kw_only=True):
     intervals: dict[str, Interval | None]  # 95%, of `latency_us`' figures and of `busy_cores`
     p99_by_replication_us: list[float | None]
 
+    def tidy(self) -> dict[str, Any]:
+        """As one row of a sweep's table."""
+        bounds = {
+            f"{figure}_{end}{'' if figure == 'busy_cores' else '_us'}": ends and ends[side]
+            for figure, ends in self.intervals.items()
+            for side, end in enumerate(("low", "high"))
+        }
+        names = ("rank", "tied", "saturated", "replications", "rate_rps", "throughput_rps")
+        cpu = {"busy_cores": self.cpu.busy_cores, "cpu_us_per_request": self.cpu.us_per_request}
+        standing = self.settings | {name: self[name] for name in names}
+        return standing | self.latency_us.columns() | cpu | bounds | self.requests.to_dict()
+
 
 def is_load_key(key: str) -> bool:
     return key_parts(key)[0] == "load"

@@ -10,7 +10,6 @@ from tailtwin.explore.answers import Answer
 from tailtwin.explore.intervals import Interval, interval
 from tailtwin.explore.ranking import Row, row_fields
 from tailtwin.explore.sweeping import Cell, Progress, Sweeper, Where
-from tailtwin.explore.tables import tidy_row
 from tailtwin.model.deployment import Deployment, NodeGroup
 from tailtwin.model.display import assumption_lines, line, rate_text, table
 from tailtwin.model.errors import InputError, inside, unknown
@@ -51,7 +50,7 @@ class Trial(Row, kw_only=True):
     checks: list[Check]
 
 
-class Sizing(Answer, kw_only=True):
+class Sizing(Answer, kw_only=True, tag="size"):
     """If no size is shown to meet the goal, `met` is false and what was to be found is `None`."""
 
     slo: str
@@ -72,8 +71,8 @@ class Sizing(Answer, kw_only=True):
 
         return sizing_plots(self)
 
-    def records(self) -> list[dict[str, Any]]:
-        return [tidy_row(trial) | {"verdict": trial.verdict} for trial in self.trials]
+    def tidy_rows(self) -> list[dict[str, Any]]:
+        return [trial.tidy() | {"verdict": trial.verdict} for trial in self.trials]
 
     def view(self) -> RenderableType:
         figures = [name for check in self.trials[0].checks for name in (check.figure, "99% interval")]

@@ -10,7 +10,7 @@ from tailtwin.explore.comparison import listed_values
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError, inside
 from tailtwin.model.tables import parse_value
-from tailtwin.model.units import format_ns, nanoseconds
+from tailtwin.model.units import NS_PER_UNIT, format_ns, nanoseconds, split_unit
 from tailtwin.policies import BUILT_IN, Policy
 from tailtwin.policies.choosing import new_policy, parameters_of
 
@@ -26,16 +26,22 @@ NARROWINGS = 64
 class Range(NamedTuple):
     low: float
     high: float
-    is_time: bool = False
+    unit: str = ""  # of its ends; a time's is "ns"
+
+    def written(self, amount: float, digits: int = SIGNIFICANT_DIGITS) -> Any:
+        if self.unit == "ns":
+            return format_ns(amount, digits)
+        rounded = float(f"{amount:.{digits}g}")
+        return f"{rounded:.12g}{self.unit}" if self.unit else rounded
 
     def suggest(self, trial: "Trial", name: str) -> Any:
         by_ratio = self.low > 0 and self.high >= WIDE * self.low
-        if isinstance(self.low, int) and isinstance(self.high, int) and not self.is_time:
+        if isinstance(self.low, int) and isinstance(self.high, int) and not self.unit:
             return trial.suggest_int(name, self.low, self.high, log=by_ratio)
         value = trial.suggest_float(name, self.low, self.high, log=by_ratio)
         # Round enough to type, but fine enough for a narrow range.
         digits = SIGNIFICANT_DIGITS + int(math.log10(max(1, abs(self.high) / (self.high - self.low))))
-        return format_ns(value, digits) if self.is_time else float(f"{value:.{digits}g}")
+        return self.written(value, digits)
 
 
 class Choice(NamedTuple):
@@ -127,7 +133,7 @@ def _parameter_space(policy: Any, cores: int) -> dict[str, Range | Choice]:
         elif isinstance(value, str):
             with suppress(InputError):  # It is not a time.
                 if time_ns := nanoseconds(value):
-                    space[name] = Range(time_ns / REACH, time_ns * REACH, is_time=True)
+                    space[name] = Range(time_ns / REACH, time_ns * REACH, "ns")
         elif value is None and _is_count(parameter):
             space[name] = Range(1, REACH * cores)
         if isinstance(axis := space.get(name), Range) and value is not None:
@@ -140,17 +146,17 @@ def _narrowed(axis: Range, policy: Any, name: str, value: Any) -> Range:
 
     def is_accepted(amount: float) -> bool:
         try:
-            type(policy)(**_arguments(policy) | {name: format_ns(amount) if axis.is_time else amount})
+            type(policy)(**_arguments(policy) | {name: axis.written(amount) if axis.unit else amount})
         except Exception:  # A user's constructor may refuse in any way.
             return False
         return True
 
     def furthest(end: float) -> float:
-        own = nanoseconds(value) if axis.is_time else value
+        own = nanoseconds(value) if axis.unit else value
         tries = (type(end)(end + (own - end) * step / NARROWINGS) for step in range(NARROWINGS))
         return next(filter(is_accepted, tries), type(end)(own))
 
-    return Range(furthest(axis.low), furthest(axis.high), axis.is_time)
+    return Range(furthest(axis.low), furthest(axis.high), axis.unit)
 
 
 def _is_count(parameter: inspect.Parameter) -> bool:
@@ -158,11 +164,15 @@ def _is_count(parameter: inspect.Parameter) -> bool:
 
 
 def _range(low: Any, high: Any) -> Range:
-    is_time = isinstance(low, str) or isinstance(high, str)
-    if is_time:
-        low, high = nanoseconds(low), nanoseconds(high)
+    unit = ""
+    if isinstance(low, str) or isinstance(high, str):
+        (low_amount, low_unit), (high_amount, unit) = split_unit(low), split_unit(high)
+        if unit in NS_PER_UNIT or low_unit in NS_PER_UNIT:
+            low, high, unit = nanoseconds(low), nanoseconds(high), "ns"
+        elif low_unit == unit or not low_amount:
+            low, high = low_amount, high_amount
+        else:
+            raise InputError(f"write both ends in one unit, such as 10%..90%, not {low}..{high}")
     if not all(isinstance(end, int | float) and math.isfinite(end) for end in (low, high)) or low >= high:
-        raise InputError(
-            "a range runs from a lower number or time to a higher one, such as 1..64 or 1ms..50ms"
-        )
-    return Range(low, high, is_time)
+        raise InputError("a range runs from a lower amount to a higher, such as 1..64, 1ms..50ms or 10%..90%")
+    return Range(low, high, unit)

@@ -15,14 +15,13 @@ from tailtwin.explore.display import figure_name, rows_table, settings_text
 from tailtwin.explore.ranking import FIGURES, Row, ranked
 from tailtwin.explore.spaces import Space, default_space, given_space, reopened
 from tailtwin.explore.sweeping import Cell, Progress, Sweeper, Where
-from tailtwin.explore.tables import tidy_row
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.display import assumption_lines, line, rate_text
 from tailtwin.model.errors import InputError, PolicyError, inside, unknown
 from tailtwin.model.reading import Settings, Source, deploy, name_of
 from tailtwin.model.result import Record, Result
 from tailtwin.policies.choosing import check_policies, written
-from tailtwin.sim.capacity import with_plain_rates
+from tailtwin.sim.capacity import estimate_capacity_rps, with_plain_rates
 
 if TYPE_CHECKING:
     from tailtwin.explore.drawing import Plot
@@ -46,7 +45,7 @@ class Candidate(Record):
     error: str | None = None
 
 
-class Tuning(Answer, kw_only=True):
+class Tuning(Answer, kw_only=True, tag="tune"):
     """`best`, `baseline` and `frontier` are from seeds that had no part in choosing them."""
 
     objective: str
@@ -72,8 +71,8 @@ class Tuning(Answer, kw_only=True):
 
         return tuning_plots(self)
 
-    def records(self) -> list[dict[str, Any]]:
-        return [{"role": self.roles(row)} | tidy_row(row) for row in self.rows]
+    def tidy_rows(self) -> list[dict[str, Any]]:
+        return [{"role": self.roles(row)} | row.tidy() for row in self.rows]
 
     def view(self) -> RenderableType:
         labels = [[self.roles(row), settings_text(row.settings) or "as it is"] for row in self.rows]
@@ -112,6 +111,8 @@ class _Contest:
     def cell(self, settings: dict[str, Any]) -> Cell:
         deployment = deploy(self._base.scenario, settings)
         check_policies(deployment)
+        if any(rate.relative for rate in deployment.scenario.load.rates):
+            self._capacity_rps = self._capacity_rps or estimate_capacity_rps(self._base)
         return Cell(with_plain_rates(deployment, self._capacity_rps)[0].scenario, 0, self._capacity_rps)
 
     def run(self, cells: Sequence[Cell], seeds: range) -> list[list[Result] | InputError | PolicyError]:

@@ -3,7 +3,7 @@
 import os
 import tomllib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -37,8 +37,28 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def check_writable(path: str | os.PathLike[str]) -> None:
     """For a file that comes at the end of long work."""
-    if Path(path).is_dir() or not os.access(Path(path).resolve().parent, os.W_OK):
-        raise InputError(f"{path}: cannot be written: it is a folder, or its folder is missing or read-only")
+    target = Path(os.path.realpath(path))
+    if os.path.exists(target) and not target.is_file():  # noqa: PTH110 (never raises)
+        raise InputError(f"{path}: cannot be written: it is not a regular file")
+    if not os.path.isdir(target.parent):  # noqa: PTH112 (never raises)
+        raise InputError(f"{path}: cannot be written: there is no such folder")
+    if not os.access(target.parent, os.W_OK):
+        raise InputError(f"{path}: cannot be written: its folder is read-only")
+
+
+def check_outputs(
+    outputs: Iterable[str | os.PathLike[str] | None], read: Iterable[str | os.PathLike[str]] = ()
+) -> None:
+    """Each can be written, and takes the place of no other and of no file that is `read`."""
+    inputs = set(filter(os.path.isfile, map(os.path.realpath, read)))
+    targets = set()
+    for path in (path for path in outputs if path is not None):
+        if (target := os.path.realpath(path)) in inputs:
+            raise InputError(f"{path}: is being read; name another file to write")
+        if target in targets:
+            raise InputError(f"{path}: is named for two outputs; give each a file of its own")
+        check_writable(path)
+        targets.add(target)
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
@@ -50,11 +70,10 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
 @contextmanager
 def writing_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block ends well."""
-    target = Path(path).resolve()
+    check_writable(path)
+    target = Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        if target.exists() and not target.is_file():
-            raise InputError(f"{path}: cannot be written: it is not a regular file")
         with draft.open("xb") as file:
             try:
                 yield file

@@ -4,12 +4,17 @@ import os
 from collections import Counter
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 
 from tailtwin.model.errors import InputError, inside
 from tailtwin.model.files import read_text, write_whole
+from tailtwin.model.sheets import as_polars, is_table, save_table
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
 
 FORMAT = 1
 R = TypeVar("R", bound="Record")
@@ -49,6 +54,28 @@ class Record(msgspec.Struct):
         write_whole(path, f"{self.to_json()}\n".encode())
 
 
+class Tabular(Record):
+    """It also gives a tidy table: a row for each thing observed, a column for each setting and figure."""
+
+    def tidy_rows(self) -> list[dict[str, Any]]:
+        raise NotImplementedError
+
+    def to_polars(self) -> "polars.DataFrame":
+        return as_polars(self.tidy_rows())
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self.to_polars().to_dict(as_series=False))  # polars' own way needs pyarrow.
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As a table if the name ends in .csv or .parquet, or else as JSON."""
+        if is_table(path):
+            save_table(self.to_polars(), path)
+        else:
+            super().save(path)
+
+
 class Latency(Record):
     """In microseconds, over what completed. Each is `None` if nothing did."""
 
@@ -58,6 +85,9 @@ class Latency(Record):
     p99: float | None = None
     p999: float | None = None
     max: float | None = None
+
+    def columns(self) -> dict[str, float | None]:
+        return {f"{figure}_us": time_us for figure, time_us in self.to_dict().items()}
 
 
 class Requests(Record):
@@ -169,7 +199,7 @@ class Measurement(Record):
     emulated: bool = False  # its executors slept through their work
 
 
-class Result(Record, kw_only=True):
+class Result(Tabular, kw_only=True):
     source: Literal["simulated", "measured"]
     saturated: bool
     throughput_rps: float
@@ -201,6 +231,17 @@ class Result(Record, kw_only=True):
         if not self.assumptions and any(function.get("cpu_share") == "assumed" for function in functions):
             self.assumptions = [CPU_ASSUMPTION]
 
+    def tidy_rows(self) -> list[dict[str, Any]]:
+        """One for each function, after one with no name for the requests as a whole."""
+        asked = self.requests
+        whole = {"function": None, "calls": asked.offered, "failed": asked.failed, "shed": asked.shed}
+        return [whole | self.latency_us.columns()] + [
+            {"function": name}
+            | {count: function[count] for count in ("calls", "failed", "shed", "timed_out")}
+            | function.latency_us.columns()
+            for name, function in self.functions.items()
+        ]
+
     def view(self) -> Any:
         from tailtwin.model.display import result_view
 
@@ -219,21 +260,26 @@ class Result(Record, kw_only=True):
 
 class _Stamp(msgspec.Struct):
     format: int
+    command: str | None = None  # Only an answer about many runs has one.
 
 
-def read_record(path: Path, kind: type[R], latest_format: int, what: str) -> R:
+def read_record(path: Path, kind: type[R], latest_format: int, what: str, advice: str = "") -> R:
     """A record that was saved as JSON with its `format`. `what` is its name in a message."""
     try:
         text = read_text(path)
-        if msgspec.json.decode(text, type=_Stamp).format > latest_format:
+        stamp = msgspec.json.decode(text, type=_Stamp)
+        if stamp.format > latest_format:
             raise InputError("was written by a later release of tailtwin")
+        if stamp.command:
+            raise InputError(f"is not {what}, but the answer of `tailtwin {stamp.command}`{advice}")
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"is not {what}: {error}") from None
 
 
 def read_result(path: Path) -> Result:
-    return read_record(path, Result, FORMAT, "a saved result")
+    advice = "; to repeat one of its runs, name its scenario and give that run's settings with --set"
+    return read_record(path, Result, FORMAT, "a saved result", advice)
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:

@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 
 from tailtwin.model.deployment import Deployment
-from tailtwin.model.files import writing_whole
 from tailtwin.model.recording import OUTCOMES
+from tailtwin.model.sheets import save_table
 from tailtwin.model.units import US
 from tailtwin.traces.forest import Forest
 from tailtwin.traces.spans import NO_TIME
-
-_WRITERS = {".parquet": "write_parquet", ".json": "write_json", ".jsonl": "write_ndjson"}
-_FORMULA = r"^([=+\-@\t\r])"
 
 
 class RequestLog:
@@ -52,8 +49,4 @@ class RequestLog:
             replayed_us=pl.when(outcome=OUTCOMES.index("completed")).then(pl.col("latency_ns") / US),
             outcome=pl.col("outcome").replace_strict(dict(enumerate(OUTCOMES)), default="unfinished"),
         ).with_columns(pl.col(pl.Float64).round(3))
-        writer = _WRITERS.get(self._path.suffix.lower(), "write_csv")
-        if writer == "write_csv":  # A spreadsheet would run a cell that starts like a formula.
-            table = table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
-        with writing_whole(self._path) as file:
-            getattr(table, writer)(file)
+        save_table(table, self._path)

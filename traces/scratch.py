@@ -1,10 +1,8 @@
 """Where a tape is kept: beside the file that names it, or else for as long as this process lives."""
 
-import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Container
 from functools import cache
 from pathlib import Path
 
@@ -37,13 +35,3 @@ def keep_beside(stashed: Path, owner: Path) -> Path:
 def beside(owner: Path) -> Path:
     """`app.toml` has `app.calls.npz`. The result `app.json` has `app.json.calls.npz`, apart from it."""
     return owner.parent / (owner.name.removesuffix(".toml") + SUFFIX)
-
-
-def check_output(output: str | os.PathLike[str] | None, read: Container[Path] = ()) -> None:
-    """Before the work, so that none is lost."""
-    if output is None:
-        return
-    if (real := Path(os.path.realpath(output))) in read:
-        raise InputError(f"{output}: is one of the traces being read; name another file to write")
-    if not os.path.isdir(real.parent):  # noqa: PTH112 (never raises)
-        raise InputError(f"{output}: cannot be written: there is no such folder")

@@ -9,7 +9,7 @@ import msgspec
 from tailtwin.model.application import ASSUMED, Step
 from tailtwin.model.display import as_text, latency_table
 from tailtwin.model.errors import InputError, inside
-from tailtwin.model.files import writing_whole
+from tailtwin.model.files import check_outputs, writing_whole
 from tailtwin.model.reading import deploy
 from tailtwin.model.result import CPU_ASSUMPTION, Latency, Record
 from tailtwin.model.runtime import MAX_CORES
@@ -20,7 +20,7 @@ from tailtwin.sim.run import Run
 from tailtwin.traces.cpu import Amounts, function_tables
 from tailtwin.traces.fitting import steps_of_all, steps_of_busiest
 from tailtwin.traces.pools import record
-from tailtwin.traces.scratch import beside, check_output, keep_beside, stash
+from tailtwin.traces.scratch import beside, keep_beside, stash
 from tailtwin.traces.sizing import size_run
 from tailtwin.traces.survey import Found, PathLike, Paths, survey, text_of
 from tailtwin.traces.writing import counted, first_few, printable, scenario_text, without_notes
@@ -76,8 +76,9 @@ def import_traces(
     `cpu_share` (of own time) and `cpu_use` (cores, or time a request) are one amount, or one for each of some
     functions or services. `steps_only` does without a tape. `columns` and `time_unit` describe a table.
     """
+    check_outputs([output])
     forest, found, assumptions, paths, files = survey(traces, columns, time_unit)
-    check_output(output, files)
+    check_outputs([output], files)
     if output is not None and Path(output).suffix.lower() == ".json":
         raise InputError(f"{output}: a scenario is TOML, and could not be read by that name; end it in .toml")
     tape, calls = record(forest)

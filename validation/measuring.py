@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Any
 
 from tailtwin.model.errors import inside
+from tailtwin.model.files import check_outputs
 from tailtwin.model.reading import Settings, Source, deploy, name_of
 from tailtwin.model.result import Result
 from tailtwin.real import serving
@@ -14,7 +15,6 @@ from tailtwin.real.run import Progress, Run
 from tailtwin.sim.capacity import with_plain_rates
 from tailtwin.sim.training import table_settings
 from tailtwin.traces.export import export_otlp
-from tailtwin.traces.scratch import check_output
 
 
 def with_tables(scenario: Source, set: Settings | None) -> Settings:
@@ -45,7 +45,7 @@ def measure(
 
     `otlp` is a file for its spans.
     """
-    check_output(otlp)
+    check_outputs([otlp])
     deployment = deploy(scenario, set)
     with inside(name_of(scenario)):
         deployment, scale = on_this_host(deployment, scale_to_host)

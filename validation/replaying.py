@@ -10,16 +10,17 @@ import msgspec
 import numpy as np
 from rich.console import Group
 
-from tailtwin.explore.tables import is_table, save_as_table
 from tailtwin.model.application import ASSUMED, Service, Workers
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.display import latency_table, line, result_view
 from tailtwin.model.errors import InputError, inside
+from tailtwin.model.files import check_outputs
 from tailtwin.model.load import Load
 from tailtwin.model.reading import Settings, Source, deploy, name_of, read_tables
 from tailtwin.model.recorder import Recorder
 from tailtwin.model.result import Latency, Result
 from tailtwin.model.scenario import Scenario
+from tailtwin.model.sheets import is_table
 from tailtwin.model.tables import key_parts, merged
 from tailtwin.model.tape import Tape
 from tailtwin.model.units import MAX_NS, SECOND, US
@@ -31,7 +32,7 @@ from tailtwin.traces.crowding import peak_calls
 from tailtwin.traces.export import export_otlp
 from tailtwin.traces.pools import record
 from tailtwin.traces.request_log import RequestLog
-from tailtwin.traces.scratch import check_output, keep_beside, stash
+from tailtwin.traces.scratch import keep_beside, stash
 from tailtwin.traces.sizing import WANTED_REQUESTS, cores_for
 from tailtwin.traces.spans import NO_TIME
 from tailtwin.traces.survey import Found, PathLike, Paths, survey
@@ -69,7 +70,7 @@ class Replay(Result, kw_only=True):
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a table, or else as JSON with its tape beside it, so that it can be run again."""
         if is_table(path):
-            save_as_table(self, path)
+            super().save(path)
             return
         kept = keep_beside(Path(self.scenario["tape"]), Path(path))
         Result.save(msgspec.structs.replace(self, scenario=self.scenario | {"tape": kept.name}), path)
@@ -100,8 +101,7 @@ def replay(
     options are those of `import_traces`.
     """
     forest, found, assumptions, _, files = survey(traces, columns, time_unit)
-    for file in (requests, output, otlp):
-        check_output(file, files)
+    check_outputs([requests, output, otlp], files)
     tape, _ = record(forest)
     peaks = peak_calls(forest)
     functions = function_tables(tape, forest.origins, cpu_share, cpu_use)

@@ -42,7 +42,7 @@ class Ranking(Record):
     misranked: list[list[dict[str, Any]]]  # the settings of the better and of the worse, as measured
 
 
-class Validation(Answer, kw_only=True):
+class Validation(Answer, kw_only=True, tag="validate"):
     verdict: Verdict
     reason: str
     cells: list[Cell]
@@ -62,7 +62,7 @@ class Validation(Answer, kw_only=True):
 
         return validation_plots(self.cells)
 
-    def records(self) -> list[dict[str, Any]]:
+    def tidy_rows(self) -> list[dict[str, Any]]:
         return [
             cell.settings
             | {"verdict": cell.verdict, "distance": cell.distance}

@@ -55,3 +55,23 @@ def test_a_scenario_is_not_written_under_a_name_that_cannot_be_read(tmp_path):
     (tmp_path / "trace.csv").write_text(INVOCATIONS.format(1))
     with pytest.raises(tailtwin.InputError, match="a scenario is TOML"):
         tailtwin.import_traces(tmp_path / "trace.csv", tmp_path / "app.json")
+
+
+def test_a_result_saved_from_python_is_what_its_name_says(tmp_path):
+    result = tailtwin.simulate("w1", {"duration": "20ms"})
+    result.save(tmp_path / "run.csv")
+    whole, server = csv.DictReader((tmp_path / "run.csv").read_text().splitlines())
+    assert (float(whole["p99_us"]), server["function"]) == (result.latency_us.p99, "server")
+
+
+@pytest.mark.parametrize("option", ["--timeline", "--report", "-o"])
+def test_a_file_that_cannot_be_written_is_refused_before_the_run(cli, option):
+    done = cli("explain", "w1", "--set", "duration=1h", option, "gone/out", timeout=60)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "gone/out: cannot be written: there is no such folder" in done.stderr
+
+
+def test_the_answer_of_a_sweep_is_told_from_a_result(tmp_path):
+    tailtwin.compare("w1", set={"duration": "5ms"}, replications=1, store=False).save(tmp_path / "all.json")
+    with pytest.raises(tailtwin.InputError, match=r"the answer of `tailtwin compare`.*--set"):
+        tailtwin.simulate(tmp_path / "all.json")

@@ -120,3 +120,13 @@ def test_size_refuses_a_question_that_it_cannot_answer():
         size("w1", "p99<1ms", find="rate", group="front")
     with pytest.raises(InputError, match="must be above 0"):
         size("w1", "p99<1ms", {"load.rate": 0})
+
+
+def test_a_range_may_be_in_per_cent():
+    tuning = tune(mmc(27_000, duration="20ms"), {"load.rate": "10%..90%"}, trials=6, **HERE)
+    shares = [float(candidate.settings["load.rate"].removesuffix("%")) for candidate in tuning.candidates]
+    assert len(shares) == 6 and all(10 <= share <= 90 for share in shares)
+    share = float(tuning.challenger.settings["load.rate"].removesuffix("%")) / 100
+    assert tuning.challenger.rate_rps == pytest.approx(share * tuning.challenger.capacity_rps, rel=1e-3)
+    with pytest.raises(InputError, match="both ends in one unit"):
+        tune(mmc(27_000), {"load.rate": "1000..90%"}, **HERE)

@@ -158,6 +158,6 @@ def test_an_input_is_never_overwritten(tmp_path):
     trace = saved(folder / "t.json", DOCUMENT)
     (tmp_path / "link.toml").symlink_to(trace)
     for source, output in [(trace, trace), (folder, trace), (trace, tmp_path / "link.toml")]:
-        with pytest.raises(InputError, match="is one of the traces being read"):
+        with pytest.raises(InputError, match="is being read"):
             import_traces(source, output)
     assert json.loads(trace.read_text()) == DOCUMENT
