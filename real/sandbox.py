@@ -16,13 +16,16 @@ from tailtwin.model.errors import InputError, inside
 from tailtwin.model.languages import language_of, split_handler
 from tailtwin.model.scenario import Policies
 from tailtwin.model.units import memory_bytes
+from tailtwin.real import without_terminal
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.programs import command_for
 
 _NAMESPACES = [
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
-    *("--new-session", "--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--chdir", "/tmp"),
+    *("--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--chdir", "/tmp"),
 ]
+# In place of `--new-session`. It comes first, since bubblewrap leaves a process of its own in the sandbox.
+_WITHOUT_TERMINAL = [sys.executable, "-I", "-S", without_terminal.__file__]
 # Not the whole of a prefix: applications are often kept in /usr/src, or beside a virtual environment's `bin`.
 _OF_A_PREFIX = ("bin", "lib", "lib64", "libexec", "share", "pyvenv.cfg")
 _OF_THE_SYSTEM = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime")
@@ -56,7 +59,7 @@ class Sandbox:
         for name, function in own.items():
             with inside(f"functions.{name}"):
                 paths += _files_of(function)
-        self.command = [bubblewrap, *_NAMESPACES, *["--share-net"] * has_network]
+        self.command = [*_WITHOUT_TERMINAL, bubblewrap, *_NAMESPACES, *["--share-net"] * has_network]
         for scratch in ("/tmp", "/dev/shm"):
             self.command += ["--size", str(self.memory_bytes), "--tmpfs", scratch]
         self.command += [

@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -104,6 +106,45 @@ def test_the_network_and_the_environment_must_be_asked_for(server):
         assert visit(server, "trusted", "connect", listener.getsockname()) == b"done"
     assert visit(server, "strict", "getenv", "TAILTWIN_TEST_WORD") == b"refused"
     assert visit(server, "trusted", "getenv", "TAILTWIN_TEST_WORD") == b"word"
+
+
+ON_A_TERMINAL = """
+import fcntl, json, os, sys, termios, tailtwin
+
+def terminals(ctx, payload):
+    def works(deed, *arguments):
+        try:
+            return deed(*arguments) is not None
+        except OSError:
+            return False
+
+    pids = filter(str.isdigit, os.listdir("/proc")) if payload else ["self"]
+    attached = any(open(f"/proc/{pid}/stat").read().rpartition(")")[2].split()[4] != "0" for pid in pids)
+    opens = works(os.open, "/dev/tty", os.O_RDONLY)
+    if not os.fork():
+        os.setsid()
+        os._exit(works(fcntl.ioctl, 2, termios.TIOCSCTTY, 1) if payload else 0)
+    return json.dumps([attached, opens, works(os.tcgetpgrp, 2), bool(os.wait()[1])]).encode()
+
+if __name__ == "__main__":
+    os.login_tty(os.open(sys.argv[1], os.O_RDWR))
+    for isolation, payload in (("process", b""), ("sandbox", b"all")):
+        functions = {"f": {"handler": f"{__file__}:terminals"}}
+        with tailtwin.serve({"functions": functions, "runtime": {"isolation": isolation}}) as server:
+            print(server.call("f", payload).decode(), flush=True)
+"""
+
+
+def test_no_process_in_it_has_the_engines_terminal_or_can_take_it(tmp_path):
+    """Only a controlling terminal can be typed into. This one is the test's own."""
+    need("bwrap")
+    (script := tmp_path / "on_a_terminal.py").write_text(ON_A_TERMINAL)
+    screen, terminal = os.openpty()
+    with open(screen) as lines, open(terminal):  # noqa: PTH123 (descriptors)
+        subprocess.run([sys.executable, script, os.ttyname(terminal)], check=True, timeout=60)
+        plain, sandboxed = json.loads(lines.readline()), json.loads(lines.readline())
+    assert plain == [True, True, True, False]
+    assert sandboxed == [False] * 4
 
 
 def test_its_memory_is_limited(server):
