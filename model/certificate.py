@@ -86,6 +86,8 @@ def application_digest(written: dict[str, Any]) -> str:
 
 
 def _by_content(handler: Any) -> Any:
+    if isinstance(handler, list):  # A program's script may be any of its arguments.
+        return [_by_content(word) for word in handler]
     if isinstance(handler, str):
         for file, name in (handler.rpartition(":")[::2], (handler, "")):
             if os.path.isfile(file):  # noqa: PTH113 (never raises)

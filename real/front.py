@@ -101,6 +101,7 @@ class Front:
         await self.roster.retire()
 
     async def stop(self) -> None:
+        await self.swapper.stop()
         await self.roster.stop()
         with self.hub:
             self.hub.forget(self.gateway)

@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tailtwin.model.errors import EngineError, InputError
 from tailtwin.model.languages import language_of
+from tailtwin.real.background import Tasks, log
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import new_channel
 from tailtwin.real.engine import Engine
@@ -48,7 +48,7 @@ class Supervisor:
         }
         self._crew = new_crew(self.engine, blueprint, node) if self._group.mid_tier else None
         self._starting: dict[Peer, asyncio.Future[bool]] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks = Tasks()
         self._ended_cpu_ns = 0
         self._has_stopped = False
 
@@ -146,11 +146,8 @@ class Supervisor:
 
     def _soon(self, job: Callable[..., Any], *arguments: Any) -> None:
         def begin() -> None:
-            if self._has_stopped:
-                return
-            task = self._loop.create_task(job(*arguments))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            if not self._has_stopped:
+                self._tasks.start(job(*arguments))
 
         self._from_any_thread(begin)
 
@@ -160,4 +157,4 @@ class Supervisor:
 
     def _log(self, text: str) -> None:
         if self._blueprint.logs:
-            print(f"tailtwin: {text}", file=sys.stderr, flush=True)
+            log(text)

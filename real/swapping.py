@@ -15,6 +15,7 @@ from tailtwin.model.result import Record
 from tailtwin.model.units import SECOND, US
 from tailtwin.policies.choosing import name_of_policy, scenario_as_written
 from tailtwin.policies.stamping import stamp_of
+from tailtwin.real.background import Tasks
 from tailtwin.real.guard import AskTotals, Guard
 from tailtwin.real.keeper import Change
 from tailtwin.real.status import Cause, SwapRecord
@@ -36,6 +37,11 @@ class Served(Record):
     preset: str
 
 
+class Description(Record):
+    served: Served
+    policies: dict[str, str]  # the name of each that is in use
+
+
 class Order(Record):
     policies: dict[str, Any]  # by kind, as a scenario would have them
     cause: Cause
@@ -49,17 +55,18 @@ class Swapper:
         self, deployment: Deployment, epoch_ns: int, ask_keepers: AskKeepers, ask_totals: AskTotals
     ) -> None:
         written = scenario_as_written(deployment.scenario)
-        self.served = Served(written, deployment.mix, application_digest(written), deployment.runtime.preset)
+        self._served = Served(written, deployment.mix, application_digest(written), deployment.runtime.preset)
         self.history: deque[SwapRecord] = deque(maxlen=KEPT_RECORDS)
         self._epoch_ns, self._ask_keepers, self._ask_totals = epoch_ns, ask_keepers, ask_totals
         self._turn = asyncio.Lock()
         self._guard_of: dict[str, Guard] = {}  # by kind
         self._imported: dict[str, str | None] = {}  # the source of each module that was swapped in from
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
+        self.stop = self._tasks.cancel
         self._watches_faults = False
 
-    async def describe(self) -> Served:
-        return self.served
+    async def describe(self) -> Description:
+        return Description(self._served, await self.names())
 
     async def swap_pickled(self, order: str) -> list[SwapRecord]:
         """Only the engine's owner can reach its control socket, and may have it run any code."""
@@ -87,10 +94,10 @@ class Swapper:
                 guard = Guard(self._ask_totals, goals)
                 await guard.start_afresh()
                 self._guard_of |= dict.fromkeys(order.policies, guard)
-                self._start(self._keep_guard(guard, order.watch_s))
+                self._tasks.start(self._keep_guard(guard, order.watch_s))
         if not self._watches_faults:
             self._watches_faults = True
-            self._start(self._watch_faults())
+            self._tasks.start(self._watch_faults())
         return [record for record in records if record]
 
     def _check_unchanged(self, kind: str, chosen: Any, stamp: PolicyStamp) -> None:
@@ -136,11 +143,6 @@ class Swapper:
             if time.monotonic() > afresh_s and await guard.has_seen_enough():
                 afresh_s = time.monotonic() + GUARD_WINDOW_S
                 await guard.start_afresh()
-
-    def _start(self, job: Any) -> None:
-        task = asyncio.create_task(job)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
 
 def _merged(tables: list[dict[str, str]]) -> dict[str, str]:

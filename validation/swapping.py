@@ -14,9 +14,9 @@ from tailtwin.model.reading import with_anchored_policies
 from tailtwin.model.units import SECOND, nanoseconds
 from tailtwin.policies import INTERFACES
 from tailtwin.policies.stamping import stamp_of
-from tailtwin.real.control import ask, status
+from tailtwin.real.control import ask
 from tailtwin.real.status import SwapRecord, Swaps
-from tailtwin.real.swapping import Order, Served
+from tailtwin.real.swapping import Description, Order
 from tailtwin.validation.trial import try_out
 
 DEFAULT_WATCH = "5min"
@@ -50,7 +50,8 @@ def swap(
     stamps = {kind: stamp_of(kind, policy) for kind, policy in chosen.items()}
     if guard is not None and not watch_s:
         raise InputError("watch: a guard needs some time to watch, such as 5min")
-    served = ask(control, Served, "describe")
+    described = ask(control, Description, "describe")
+    served = described.served
 
     is_certified = False
     try:
@@ -60,7 +61,7 @@ def swap(
         found = certificate if isinstance(certificate, Certificate) else load_certificate(certificate)
         with inside(certificate if is_path else "the certificate"):
             found.check_covers(stamps, served.application_digest, served.preset)
-            found.check_partners(stamps, status(control).policies)
+            found.check_partners(stamps, described.policies)
         is_certified = True
     except InputError as error:
         if not force:
