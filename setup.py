@@ -16,7 +16,8 @@ PACKAGES = {"tailtwin": "api"} | {f"tailtwin.{folder}": folder for folder in FOL
 TREE = Path("build/tree")
 CHECKED = os.environ.get("TAILTWIN_CHECKED") == "1"
 C_FLAGS = [
-    *("-O3", "-g0", "-fno-wrapv", "-fno-math-errno"),
+    *(("-O1", "-g1") if CHECKED else ("-O3", "-g0")),
+    *("-fno-wrapv", "-fno-math-errno"),
     "-ffp-contract=off",  # Fused multiply-adds would make a seed's result depend on the processor.
     *("-fno-tree-vectorize", "-finline-limit=2000"),  # Together, a tenth of the simulator's speed.
 ]
@@ -25,9 +26,8 @@ DIRECTIVES = {
     "infer_types": True,
     "cdivision": True,
     "auto_pickle": False,
-    "wraparound": CHECKED,
+    "wraparound": False,
     "boundscheck": CHECKED,
-    "nonecheck": CHECKED,
 }
 
 

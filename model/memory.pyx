@@ -5,8 +5,17 @@ from libc.stdlib cimport calloc, free, realloc
 
 from tailtwin.model.errors import InputError
 
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__  /* It sees an overrun only at the end of a chunk. */
+    #define TAILTWIN_MAX_CHUNK_BYTES 0
+    #else
+    #define TAILTWIN_MAX_CHUNK_BYTES (1 << 20)
+    #endif
+    """
+    const size_t MAX_CHUNK_BYTES "TAILTWIN_MAX_CHUNK_BYTES"
+
 cdef size_t ALIGNMENT_BYTES = 16
-cdef size_t MAX_CHUNK_BYTES = 1 << 20
 cdef size_t MAX_TOTAL_BYTES = 8ULL << 30
 
 
