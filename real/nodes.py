@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.result import Calls, ThreadingUse
+from tailtwin.policies.deadlock import Waits
 from tailtwin.policies.tally import Counts
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End
@@ -26,6 +27,7 @@ from tailtwin.real.processes import die_with_parent, name_thread
 from tailtwin.real.status import PoolStatus
 from tailtwin.real.supervisor import Supervisor
 from tailtwin.real.threads import run_or_exit
+from tailtwin.real.waits import waits_on
 
 GIL_TURN_S = 0.0002  # how long an I/O thread may have to wait for the GIL
 
@@ -62,6 +64,10 @@ class Node:
 
     def cpu_ns(self) -> int:
         return time.process_time_ns() - self._began_cpu_ns + self._supervisor.cpu_ns()
+
+    def waits(self) -> Waits:
+        with self._hub:
+            return waits_on(self.engine)
 
     def transcript(self) -> Any:
         with self._hub:

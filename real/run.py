@@ -16,6 +16,7 @@ from tailtwin.model.result import Cpu, Measurement, Result, version
 from tailtwin.model.saturation import CHECKPOINTS, backlog_grows, backlog_limit, patience_ns
 from tailtwin.model.units import MS, SECOND, US
 from tailtwin.policies.choosing import check_policies, scenario_as_written
+from tailtwin.policies.deadlock import Waits, find_cycle
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End, new_channel, shared_memory
 from tailtwin.real.children import Child, Parent
@@ -117,14 +118,29 @@ class Run:
 
         saturated = bool(clients.refused) or self._backlog_grows()
         measured_ns = max(1, min(self._now_ns(), clients.end_ns) - clients.measure_from_ns)
+        deadlock, looked_ns = self._deadlock() if saturated else None, self._now_ns()
         while not saturated and (
             not clients.has_sent_all or clients.backlog or not self._front.ask("is_idle")
         ):
-            saturated = self._now_ns() > clients.end_ns + patience_ns(deployment)
+            if self._now_ns() > looked_ns + GLANCE_NS:
+                deadlock, looked_ns = self._deadlock(), self._now_ns()
+            saturated = deadlock is not None or self._now_ns() > clients.end_ns + patience_ns(deployment)
             self._wait_until(self._now_ns() + LEAD_NS // 4)
         clients.stopped = True
         self._sending.result()
-        return self._result(saturated, measured_ns, busy_cores, self._front.ask("status"))
+        return self._result(saturated, deadlock, measured_ns, busy_cores)
+
+    def _deadlock(self) -> list[str] | None:
+        """Nodes are not asked at one instant, and a handler may give up, so only waits that last count."""
+        if self._blueprint.has_executors or not find_cycle(before := self._waits()):
+            return None
+        time.sleep(GLANCE_NS / SECOND)
+        return find_cycle(
+            {place: waits for place, waits in self._waits().items() if waits == before.get(place)}
+        )
+
+    def _waits(self) -> Waits:
+        return {place: own for node in self._front.ask("ask_nodes", "waits") for place, own in node.items()}
 
     def _backlog_grows(self) -> bool:
         deployment, clients = self._deployment, self._clients
@@ -155,7 +171,10 @@ class Run:
     def _cpu_ns(self) -> int:
         return self._front.ask("cpu_ns") + time.clock_gettime_ns(self._generator_clock)
 
-    def _result(self, saturated: bool, measured_ns: int, busy_cores: float, status: Status) -> Result:
+    def _result(
+        self, saturated: bool, deadlock: list[str] | None, measured_ns: int, busy_cores: float
+    ) -> Result:
+        status: Status = self._front.ask("status")
         for fault in [swap.reason for swap in status.swaps if swap.cause == "fault"] + status.faults:
             raise PolicyError(fault)
         clients: Any = self._clients
@@ -177,7 +196,7 @@ class Run:
             duration_s=measured_ns / SECOND,
             rate_rps=scenario.load.single_rate_rps,
             capacity_rps=self._capacity_rps,
-            deadlock=None,
+            deadlock=deadlock,
             errors=status.errors,
             measurement=Measurement(clients.lateness.latency(), self._scale, status.lost_workers, emulated),
             threading=status.threading,

@@ -143,6 +143,29 @@ def test_overload_is_marked_saturated(run):
 
 
 @both_worlds
+@pytest.mark.parametrize("groups", [{}, {"one": {"services": ["A"]}, "other": {"services": ["B"]}}])
+def test_pools_that_wait_for_each_other_are_named(run, groups):
+    functions = {
+        "a": {"service": "A", "workers": 1, "steps": [{"call": "b"}]},
+        "b": {"service": "B", "workers": 1, "steps": [{"call": "a_again"}]},
+        "a_again": {"service": "A", "steps": []},
+    }
+    result = run(small(functions, warmup="0s", load=arriving(0), groups=groups))
+    assert result.deadlock in (["A", "B", "A"], ["B", "A", "B"])
+    assert (result.saturated, result.requests.unfinished) == (True, 1)
+
+
+@both_worlds
+def test_a_cycle_that_a_timeout_breaks_is_no_deadlock(run):
+    functions = {
+        "a": {"workers": 1, "steps": [{"call": "again"}]},
+        "again": {"service": "a", "steps": [], "timeout": "900ms"},
+    }
+    result = run(small(functions, warmup="0s", load=arriving(0)))
+    assert (result.deadlock, result.requests.failed) == (None, 1)
+
+
+@both_worlds
 def test_a_closed_loop_keeps_its_clients_busy(run):
     result = run(small({"f": [{"wait": "10ms"}]}, load={"arrivals": "closed", "clients": 3}, warmup="0s"))
     assert 3 <= result.requests.completed == result.requests.offered <= 60
