@@ -1,10 +1,12 @@
-"""Internal calls in each language and in a sandbox, and how soon traffic leaves an engine that is lost.
+"""Internal calls in each language and in a sandbox, how soon traffic leaves an engine that is lost, and how
+well the simulator predicts other languages and many nodes.
 
-    python benchmarks/services.py [languages] [sandbox] [failover]
+    python benchmarks/services.py [languages] [sandbox] [failover] [validation] [--platform host.toml]
 
-It needs an idle machine, a C++ compiler, Go, Node.js and bubblewrap.
+It needs an idle machine with two cores, a C++ compiler, Go, Node.js and bubblewrap.
 """
 
+import argparse
 import http.client
 import os
 import signal
@@ -21,7 +23,9 @@ import tailtwin
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("tests", "tests/real")]
 from polyglot import LANGUAGES, handler_in
 
-ROUNDS, CALLS = 21, 5000
+ROUNDS, CALLS = 21, 2000
+# Left to itself the kernel settles on either, and that would hide any other difference.
+PLACEMENTS = {"one core": {"cores": 1}, "two cores": {"cores": 2, "pin": True}}
 
 
 def serving(language, **runtime):
@@ -43,18 +47,40 @@ def report(cases):
                 servers[name].call(language, f"repeat {language}-timed {CALLS}".encode())
                 samples_us[name].append((time.perf_counter() - began) * 1e6 / CALLS)
     for name, samples in samples_us.items():
-        print(f"{name:20}{median(samples):6.1f} us a call, from {min(samples):.1f} to {max(samples):.1f}")
+        print(f"{name:32}{median(samples):6.1f} us a call, from {min(samples):.1f} to {max(samples):.1f}")
 
 
 def languages():
-    report({language: (language, {}) for language in LANGUAGES})
+    for placement, keys in PLACEMENTS.items():
+        report({f"{placement}, {language}": (language, keys) for language in LANGUAGES})
 
 
 def sandbox():
-    kinds = [(language, isolation) for language in ("python", "c") for isolation in ("process", "sandbox")]
-    report(
-        {f"{language}, {isolation}": (language, {"isolation": isolation}) for language, isolation in kinds}
-    )
+    for placement, keys in PLACEMENTS.items():
+        report(
+            {
+                f"{placement}, {language}, {isolation}": (language, keys | {"isolation": isolation})
+                for language in ("python", "c")
+                for isolation in ("process", "sandbox")
+            }
+        )
+
+
+def validation(platform):
+    """A Python function calls one that works for 200 us, and whose steps say only that."""
+    cases = {language: (language, {"cores": 2}) for language in ("c", "go", "node")}
+    cases["c, two nodes"] = "c", {"cores": 1, "nodes": 2}
+    cases["c, sandbox"] = "c", {"cores": 2, "isolation": "sandbox"}
+    for name, (language, runtime) in cases.items():
+        functions = {
+            "front": {"handler": lambda ctx, payload, callee=language: ctx.call(callee, b"work 200")},
+            language: {"handler": handler_in(language), "steps": [{"work": "200us"}]},
+        }
+        tables = {"functions": functions, "load": {"rate": 1500, "mix": {"front": 1}}, "runtime": runtime}
+        settings = {"duration": "600ms", "warmup": "200ms", "platform.file": platform}
+        (cell,) = tailtwin.validate(tables, set=settings).cells
+        errors = ", ".join(f"{cell.error[figure]:+.0%} at {figure}" for figure in ("p50", "p99"))
+        print(f"{name:16}measured p50 {cell.measured.latency_us.p50:.0f} us; {errors}: {cell.verdict}")
 
 
 def failover():
@@ -88,6 +114,11 @@ def failover():
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", default=["languages", "sandbox", "failover", "validation"])
+    parser.add_argument("--platform", help="without it, each validation calibrates first")
+    options = parser.parse_args()
     parts = {part.__name__: part for part in (languages, sandbox, failover)}
-    for name in sys.argv[1:] or parts:
+    parts["validation"] = lambda: validation(options.platform)
+    for name in options.parts:
         parts[name]()

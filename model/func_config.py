@@ -25,7 +25,8 @@ class _Entry(msgspec.Struct, rename="camel"):
 
 def is_func_config(path: Path) -> bool:
     """It is a list, where a saved result is a table."""
-    return path.suffix.lower() == ".json" and read_text(path).lstrip().startswith("[")
+    is_json = path.suffix.lower() == ".json"
+    return is_json and (path.stem == "func_config" or read_text(path).lstrip().startswith("["))
 
 
 def read_func_config(path: Path) -> dict[str, Any]:

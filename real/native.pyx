@@ -196,13 +196,17 @@ cdef class NativeWorker(Worker):
     cdef int _run_next(self) except -1 nogil:
         cdef Fiber* fiber = self.first_ready
         self.running, self.first_ready = fiber, fiber.next
+        if self.marker is not None:
+            self.marker.begin_run(fiber.job.call)
         give(self.baton)
         switch_stack(self.stack, fiber.stack)
         take(self.baton)
         if not fiber.invocation:
-            return self._end(fiber)
-        if not self._issue(fiber.invocation):
+            self._end(fiber)
+        elif not self._issue(fiber.invocation):
             self._make_ready(fiber)
+        if self.marker is not None:
+            self.marker.end_run()
         return 0
 
     cdef bint _issue(self, Invocation* invocation) except -1 nogil:

@@ -20,6 +20,7 @@ LEAST_LATENCIES = 4  # the length of a trial of functions that mostly wait
 PATIENCE_S = 10
 MOST_WAITING_CALLS_PER_S = 10_000
 STAND_IN = [{"work": "exp(100us)"}]  # Real handlers may reach the world, which a trial must not.
+_NOT_TRIED = ("platform", "swaps", "faults")
 
 
 def try_out(served: Served, policies: dict[str, Any]) -> None:
@@ -40,7 +41,7 @@ def try_out(served: Served, policies: dict[str, Any]) -> None:
 
 def _try(parent: Parent, parent_pid: int, served: Served, policies: dict[str, Any]) -> None:
     die_with_parent(parent_pid)  # A policy that loops would never notice that it has gone.
-    scenario = {key: table for key, table in served.scenario.items() if key not in ("platform", "swaps")}
+    scenario = {key: table for key, table in served.scenario.items() if key not in _NOT_TRIED}
     scenario["functions"] = {
         name: function | {"handler": None, "steps": STAND_IN} if "handler" in function else function
         for name, function in scenario["functions"].items()

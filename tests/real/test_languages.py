@@ -11,8 +11,13 @@ import pytest
 from live import eventually, post
 from outside import need
 from polyglot import LANGUAGES, SOURCES, handler_in, polyglot
+from scenarios import arriving
 
 import tailtwin
+from tailtwin.model.certificate import application_digest
+from tailtwin.model.reading import deploy
+from tailtwin.model.recording import STAGES
+from tailtwin.real.run import Run
 
 LIMIT = 2**24
 
@@ -124,6 +129,24 @@ def test_steps_stand_for_a_handler_in_the_simulator():
     assert measured.requests.failed == simulated.requests.completed
 
 
+def test_a_swap_reaches_other_languages_on_many_nodes_whatever_faults_the_scenario_has():
+    scenario = polyglot("c", "node", runtime={"nodes": 2, "cores": 1})
+    scenario["faults"] = [{"kind": "kill", "node": node, "at": "0s"} for node in (0, 1)]
+    with tailtwin.serve(scenario) as server:
+        tailtwin.swap(server.control, ordering="lifo", force=True)
+        assert server.call("c", b"call node echo x") == b"c x"
+        assert server.status().policies["ordering"] == "lifo"
+
+
+def test_a_certificate_covers_the_script_on_a_command_line(tmp_path):
+    written = {"functions": {"f": {"handler": ["sh", str(tmp_path / "f.sh")]}}}
+    digests = set()
+    for text in ("old", "new"):
+        (tmp_path / "f.sh").write_text(text)
+        digests.add(application_digest(written))
+    assert len(digests) == 2
+
+
 def test_nightcores_configuration_is_read(tmp_path):
     shutil.copy(handler_in("c"), tmp_path / "libfoo.so")
     entries = [
@@ -160,6 +183,16 @@ def test_the_example_builds_and_answers():
     subprocess.run(["make", "-s", "-C", example], check=True)
     with tailtwin.serve(example / "app.toml") as server:
         assert server.call("greet", b"world") == b"Hello, [DLROW]\n"
+
+
+def test_a_recording_counts_a_c_functions_time_as_work():
+    front = {"handler": lambda ctx, payload: ctx.call("c", b"work 5000")}
+    tables = polyglot("c", front=front, runtime={"cores": 1}) | {"warmup": "0s", "duration": "50ms"}
+    run = Run(deploy(tables | {"load": arriving(0, mix={"front": 1})}), record=True)
+    run.run()
+    attempts, legs = run.recording().attempts, run.recording().legs
+    own = legs[legs["attempt"] == attempts["id"][attempts["function"] == 0]]
+    assert own["stages_ns"][:, STAGES.index("work")].sum() >= 5_000_000
 
 
 @pytest.mark.parametrize("kind", ["c", "node"])

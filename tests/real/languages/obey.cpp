@@ -1,6 +1,7 @@
 #include <faas/worker_v1_interface.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <future>
 #include <optional>
 #include <string>
@@ -70,6 +71,12 @@ int faas_func_call(void* handle, const char* input, size_t size) {
     }
     if (verb == "zeros") return worker.say(std::string(std::stoi(rest), '\0'));
     if (verb == "pid") return worker.say(std::to_string(initialized_in));
+    if (verb == "work") {
+        auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(std::stoi(rest));
+        while (std::chrono::steady_clock::now() < until) {
+        }
+        return 0;
+    }
     if (verb == "exit") _exit(3);
     for (volatile bool spins = verb == "spin"; spins;) {
     }

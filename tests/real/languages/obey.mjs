@@ -26,6 +26,9 @@ export async function obey(ctx, payload) {
       return `${process.pid}`;
     case "exit":
       return process.exit(3);
+    case "work":
+      for (const untilMs = performance.now() + Number(`${rest}`) / 1000; performance.now() < untilMs; );
+      return "";
     case "spin":
       for (;;);
   }

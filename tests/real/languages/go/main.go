@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"strconv"
+	"time"
 
 	"tailtwin"
 )
@@ -42,6 +43,11 @@ func obey(ctx context.Context, input []byte) ([]byte, error) {
 		return []byte(strconv.Itoa(os.Getpid())), nil
 	case "exit":
 		os.Exit(3)
+	case "work":
+		length, err := time.ParseDuration(string(rest) + "us")
+		for began := time.Now(); time.Since(began) < length; {
+		}
+		return nil, err
 	case "spin":
 		for {
 		}
