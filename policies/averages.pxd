@@ -2,16 +2,13 @@
 
 from libc.stdint cimport int64_t
 
-
-cdef struct MovingAverage:
-    double value
-    int64_t samples
+from tailtwin.policies.mean cimport Mean
 
 
 cdef struct Demand:
-    MovingAverage powered_rate[1]  # of (arrivals a nanosecond) ** exponent
-    MovingAverage running_ns[1]
-    MovingAverage unqueued_ns[1]  # the same, less the time that its callees were queued
+    Mean powered_rate[1]  # of (arrivals a nanosecond) ** exponent
+    Mean running_ns[1]
+    Mean unqueued_ns[1]  # the same, less the time that its callees were queued
     int64_t last_arrival_ns
     bint has_arrivals
 

@@ -3,12 +3,11 @@ from __future__ import annotations
 import cython
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.tailtwin.policies.hooks import ON_COMPLETE, Hook, bit
+from cython.cimports.tailtwin.policies.mean import Mean, add_sample
 from cython.cimports.tailtwin.policies.ordering import Ordering
 from cython.cimports.tailtwin.policies.records import COMPLETED, CallRecord
 
 from tailtwin.policies.parameters import within
-
-Reach = cython.struct(mean_ns=cython.double, samples=int64_t)
 
 
 @cython.cclass
@@ -21,7 +20,7 @@ class CriticalPath(Ordering):
 
     weight: cython.double
     alpha: cython.double
-    reaches: cython.pointer[Reach]
+    ages_ns: cython.pointer[Mean]
 
     def __init__(self, weight: float = 1, alpha: float = 0.01) -> None:
         self.weight = within("weight", weight, -100, 100)
@@ -31,8 +30,8 @@ class CriticalPath(Ordering):
     @cython.exceptval(-1, check=False)
     def _prepare(self) -> cython.int:
         self.listening |= bit(ON_COMPLETE)
-        block = self.arena.take(len(self.view.functions) * cython.sizeof(Reach))
-        self.reaches = cython.cast(cython.pointer[Reach], block)
+        block = self.arena.take(len(self.view.functions) * cython.sizeof(Mean))
+        self.ages_ns = cython.cast(cython.pointer[Mean], block)
         return 0
 
     @cython.cfunc
@@ -40,13 +39,11 @@ class CriticalPath(Ordering):
     @cython.exceptval(check=False)
     def _hear(self, hook: Hook, call: cython.pointer[CallRecord], now_ns: int64_t) -> cython.void:
         if hook == ON_COMPLETE and call.outcome == COMPLETED:
-            reach = self.reaches + call.origin.function
-            reach.samples += 1
             age_ns = now_ns - call.origin.request_started_ns
-            reach.mean_ns += max(self.alpha, 1.0 / reach.samples) * (age_ns - reach.mean_ns)
+            add_sample(self.ages_ns + call.origin.function, age_ns, self.alpha)
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _rank(self, call: cython.pointer[CallRecord], now_ns: int64_t) -> cython.double:
-        return call.origin.request_started_ns - self.weight * self.reaches[call.origin.function].mean_ns
+        return call.origin.request_started_ns - self.weight * self.ages_ns[call.origin.function].value

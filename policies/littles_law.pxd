@@ -1,8 +1,9 @@
 from libc.stdint cimport int64_t
 
-from tailtwin.policies.averages cimport Demand, MovingAverage
+from tailtwin.policies.averages cimport Demand
 from tailtwin.policies.concurrency cimport Concurrency
 from tailtwin.policies.hooks cimport Hook
+from tailtwin.policies.mean cimport Mean
 from tailtwin.policies.records cimport CallRecord
 
 
@@ -15,4 +16,4 @@ cdef class LittlesLaw(Concurrency):
     cdef int _prepare(self) except -1
     cdef void _hear(self, Hook hook, CallRecord* call, int64_t now_ns) noexcept nogil
     cdef int _hint(self, int pool, bint with_queueing) noexcept nogil
-    cdef void _add(self, MovingAverage* average, double sample) noexcept nogil
+    cdef void _add(self, Mean* average, double sample) noexcept nogil

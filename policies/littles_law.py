@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.libc.math import pow
-from cython.cimports.tailtwin.policies.averages import Demand, MovingAverage
+from cython.cimports.tailtwin.policies.averages import Demand
 from cython.cimports.tailtwin.policies.concurrency import Concurrency
 from cython.cimports.tailtwin.policies.hooks import ON_ARRIVAL, ON_COMPLETE, Hook, bit
+from cython.cimports.tailtwin.policies.mean import Mean
 from cython.cimports.tailtwin.policies.records import COMPLETED, NO_LIMIT, NONE, CallRecord
 
 from tailtwin.policies.parameters import within
@@ -54,7 +55,7 @@ class LittlesLaw(Concurrency):
         hint = cython.cast(cython.int, min(self.coefficient * rate * time_ns + 0.5, NO_LIMIT))
         return max(1, self._pool(pool).min_workers, min(hint, self._pool(pool).max_workers))
 
-    def _add(self, average: MovingAverage, sample: float) -> None:
+    def _add(self, average: Mean, sample: float) -> None:
         average.samples += 1
         weight = 1.0 / average.samples if average.samples <= WARM_UP_SAMPLES else self.alpha
         average.value += weight * (sample - average.value)

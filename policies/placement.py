@@ -50,11 +50,13 @@ class Placement(Policy):
 
     def execution_ns(self, function: str) -> float:
         """The mean CPU time of a call, as all cores have learned it; 0 until one has ended."""
-        return self.table.timings[cython.cast(cython.int, self.view.functions.index(function))].own.ns
+        return self.table.timings[cython.cast(cython.int, self.view.functions.index(function))].own_ns.value
 
     def serial_ns(self, function: str) -> float:
         """The same, with all the calls that it waits for."""
-        return self.table.timings[cython.cast(cython.int, self.view.functions.index(function))].serial.ns
+        return self.table.timings[
+            cython.cast(cython.int, self.view.functions.index(function))
+        ].serial_ns.value
 
     def place(self, call: Call, cores: Sequence[CoreView], now_ns: int) -> CoreView:
         """Return the one of `cores`, which are all of the node's, whose queue the call joins."""
@@ -119,7 +121,7 @@ class Placement(Policy):
 
     def _fuse(self, call: CallRecord) -> bool:
         fusion, timings = self.fusion[call.origin.function], self.table.timings + call.origin.function
-        if fusion != ADAPTIVE or timings.latency.ns <= timings.serial.ns:
+        if fusion != ADAPTIVE or timings.latency_ns.value <= timings.serial_ns.value:
             return fusion == ALWAYS
         idle = cython.declare(cython.int, 0)
         for core in range(self.table.core_count):
@@ -132,7 +134,7 @@ class Placement(Policy):
     def _length_ns(self, call: CallRecord) -> float:
         """For how long the call that is being placed will hold its core."""
         timings = self.table.timings + call.origin.function
-        return timings.serial.ns if self.fused else timings.own.ns
+        return timings.serial_ns.value if self.fused else timings.own_ns.value
 
     def _any_of(self, first: int, end: int) -> int:
         return first + cython.cast(cython.int, fraction(next_key(self.stream)) * (end - first))

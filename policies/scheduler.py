@@ -79,7 +79,7 @@ class Scheduler:
             self.table.calls[task].rank = FUSED
         else:
             record.expected_ns = cython.cast(
-                cython.longlong, timings.serial.ns if fused else timings.first.ns
+                cython.longlong, timings.serial_ns.value if fused else timings.first_ns.value
             )
         return task
 
@@ -127,10 +127,10 @@ class Scheduler:
             self._charge(now_ns)
         if outcome == COMPLETED:
             timings = self.table.timings + call.origin.function
-            learn(timings.own, record.own_ns)
-            learn(timings.serial, record.own_ns + record.callees_ns)
+            learn(timings.own_ns, record.own_ns)
+            learn(timings.serial_ns, record.own_ns + record.callees_ns)
             if call.origin.parent_function == NONE and not record.fused:
-                learn(timings.latency, now_ns - call.received_ns)
+                learn(timings.latency_ns, now_ns - call.received_ns)
         call.outcome, record.kind = outcome, REPLY
         self._rank_continuation(task, self.table.parent_of(task), now_ns)
         self.table.lock()
@@ -234,9 +234,9 @@ class Scheduler:
         if call.started_ns != NEVER:
             timings = self.table.timings + call.origin.function
             if self.beginning:
-                learn(timings.first, took_ns)
+                learn(timings.first_ns, took_ns)
             else:
-                learn(timings.later, took_ns)
+                learn(timings.later_ns, took_ns)
 
     def _rank_continuation(self, task: int, parent: int, now_ns: int) -> int:
         """It ranks as its call would if that were received now."""
@@ -252,7 +252,7 @@ class Scheduler:
             self.dispatcher.ordering.ask_rank(cython.address(waiter), now_ns)
             self.table.calls[task].rank = waiter.rank
             record.expected_ns = cython.cast(
-                cython.longlong, self.table.timings[waiter.origin.function].later.ns
+                cython.longlong, self.table.timings[waiter.origin.function].later_ns.value
             )
         return 0
 

@@ -3,13 +3,14 @@ from __future__ import annotations
 import cython
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.tailtwin.policies.hooks import ON_COMPLETE, Hook, bit
+from cython.cimports.tailtwin.policies.mean import Mean, add_sample
 from cython.cimports.tailtwin.policies.ordering import Ordering
 from cython.cimports.tailtwin.policies.records import COMPLETED, CallRecord
 
 from tailtwin.policies.parameters import within
 
 # The functions that share a queue form a ring through `peer`.
-Estimate = cython.struct(mean_ns=cython.double, samples=int64_t, peer=cython.int)
+Estimate = cython.struct(time_ns=Mean, peer=cython.int)
 
 
 @cython.cclass
@@ -49,9 +50,7 @@ class ShortestFirst(Ordering):
     def _hear(self, hook: Hook, call: cython.pointer[CallRecord], now_ns: int64_t) -> cython.void:
         if hook == ON_COMPLETE and call.outcome == COMPLETED:
             estimate = self.estimates + call.origin.function
-            estimate.samples += 1
-            weight = max(self.alpha, 1.0 / estimate.samples)
-            estimate.mean_ns += weight * (now_ns - call.started_ns - estimate.mean_ns)
+            add_sample(cython.address(estimate.time_ns), now_ns - call.started_ns, self.alpha)
 
     @cython.cfunc
     @cython.nogil
@@ -61,6 +60,6 @@ class ShortestFirst(Ordering):
         shorter: cython.int = 0
         other = self.estimates + own.peer
         while other != own:
-            shorter += other.mean_ns < own.mean_ns
+            shorter += other.time_ns.value < own.time_ns.value
             other = self.estimates + other.peer
         return shorter

@@ -71,7 +71,7 @@ class TailAware(Placement):
             if task != NONE and self._can_spare(core):
                 call = self.table.calls + task
                 slowdown = max(0, now_ns - call.received_ns) / (
-                    1 + self.table.timings[call.origin.function].own.ns
+                    1 + self.table.timings[call.origin.function].own_ns.value
                 )
                 if slowdown > highest:
                     victim, highest = core, slowdown

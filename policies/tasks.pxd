@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
+from tailtwin.policies.mean cimport Mean, add_sample
 from tailtwin.policies.records cimport Queue
 
 
@@ -54,18 +55,13 @@ cdef struct Executor:
     char apart[56]  # keeps the next core's off its cache line
 
 
-cdef struct Mean:
-    double ns
-    int64_t samples
-
-
 # What has been learned of a function.
 cdef struct Timings:
-    Mean first[1]  # of the task that begins a call
-    Mean later[1]  # of each continuation
-    Mean own[1]  # of all of a call's tasks
-    Mean serial[1]  # with its callees' too
-    Mean latency[1]  # of the requests that begin with it and are not fused
+    Mean first_ns[1]  # of the task that begins a call
+    Mean later_ns[1]  # of each continuation
+    Mean own_ns[1]  # of all of a call's tasks
+    Mean serial_ns[1]  # with its callees' too
+    Mean latency_ns[1]  # of the requests that begin with it and are not fused
 
 
 cdef struct Ledger:
@@ -89,6 +85,5 @@ cdef inline int64_t idle_at_ns(Executor* core, int64_t now_ns) noexcept nogil:
 
 
 cdef inline void learn(Mean* mean, int64_t sample_ns) noexcept nogil:
-    """The plain mean at first, and then one that forgets over a few hundred samples."""
-    mean.samples += 1
-    mean.ns += (sample_ns - mean.ns) / min(mean.samples, 256)
+    """It forgets over a few hundred samples."""
+    add_sample(mean, sample_ns, 1.0 / 256)
