@@ -1,9 +1,9 @@
 """The call graph: whether recursion ends, and what one request asks of each function on average."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
-
-import networkx as nx
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, Any
 
 from tailtwin.model.application import Function, Step
 from tailtwin.model.distributions import counts, times
@@ -45,7 +45,7 @@ def _check_size(what: str, count: float, limit: int) -> None:
 class CallGraph:
     """Means over many requests, with no overheads, queueing or failures. Handlers count as doing nothing.
 
-    `digraph` has `calls` on each edge: how many one call of the caller makes.
+    `calls` has, by caller and callee, how many one call of the caller makes.
     """
 
     def __init__(
@@ -55,8 +55,7 @@ class CallGraph:
         taped: "dict[str, RecordedFunction]",
     ) -> None:
         self._functions = functions
-        self.digraph = nx.DiGraph()
-        self.digraph.add_nodes_from(functions)
+        self.calls: dict[str, dict[str, float]] = {}
         self.work_ns: dict[str, float] = {}  # of one call, its callees left out
         steps_of: dict[str, float] = {}
         for name, function in functions.items():
@@ -71,16 +70,9 @@ class CallGraph:
             for step, often in taken:
                 if step.call is not None and often:
                     callees[step.call] = callees.get(step.call, 0) + often
-            self.digraph.add_edges_from((name, callee, {"calls": calls}) for callee, calls in callees.items())
+            self.calls[name] = callees
 
-        condensed = nx.condensation(self.digraph)
-        position = {name: index for index, name in enumerate(functions)}
-        # Sorted, as the order of a set would change the rounding from one process to the next.
-        cycles = [
-            sorted(condensed.nodes[index]["members"], key=position.__getitem__)
-            for index in nx.topological_sort(condensed)
-        ]
-
+        cycles = self._callers_first()
         self.visits = dict.fromkeys(functions, 0.0)  # calls of each function per request
         for calls, share in mix:
             for name in calls:
@@ -106,26 +98,54 @@ class CallGraph:
                 self.holding_ns[name] = max(own_ns, self.work_ns[name])
         self.latency_ns = sum(share * max(self.holding_ns[name] for name in calls) for calls, share in mix)
 
+    def digraph(self) -> Any:
+        """For networkx, with `calls` on each edge."""
+        import networkx as nx  # It takes longer to import than all the rest, so only recursion needs it.
+
+        graph = nx.DiGraph()
+        graph.add_nodes_from(self.calls)
+        for caller, callees in self.calls.items():
+            graph.add_edges_from((caller, callee, {"calls": calls}) for callee, calls in callees.items())
+        return graph
+
+    def _callers_first(self) -> list[list[str]]:
+        """Functions that call each other are in one list."""
+        with suppress(CycleError):
+            return [[name] for name in TopologicalSorter(self.calls).static_order()][::-1]
+        import networkx as nx
+
+        condensed = nx.condensation(self.digraph())
+        position = {name: index for index, name in enumerate(self.calls)}
+        # Sorted, as the order of a set would change the rounding from one process to the next.
+        return [
+            sorted(condensed.nodes[index]["members"], key=position.__getitem__)
+            for index in nx.topological_sort(condensed)
+        ]
+
     def _count_visits(self, members: list[str]) -> None:
         """Settle the visits of functions that call each other, then pass them on to their other callees."""
-        if len(members) > 1 or self.digraph.has_edge(members[0], members[0]):
+        if len(members) > 1 or members[0] in self.calls[members[0]]:
             self._settle_recursion(members)
         within = set(members)
-        for caller, callee, calls in self.digraph.out_edges(members, data="calls"):
+        for caller, callee, calls in self._edges_from(members):
             if callee not in within:
                 self.visits[callee] += self.visits[caller] * calls
 
+    def _edges_from(self, callers: list[str]) -> list[tuple[str, str, float]]:
+        return [(caller, *edge) for caller in callers for edge in self.calls[caller].items()]
+
     def _settle_recursion(self, members: list[str]) -> None:
-        import numpy as np  # Most applications have no recursion, and start sooner without it.
+        import networkx as nx
+        import numpy as np  # Most applications have no recursion, and start sooner without these.
 
         if len(members) > _FEW_FUNCTIONS and self._follow_generations(members):
             return
         if len(members) > MAX_CYCLE_FUNCTIONS:
             raise InputError(f"functions: over {MAX_CYCLE_FUNCTIONS:,} of them call each other in a cycle")
-        calls = nx.to_numpy_array(self.digraph, members, weight="calls")
+        calls = np.array([[self.calls[caller].get(callee, 0) for callee in members] for caller in members])
         # Each generation of calls must be smaller than the last.
         if np.abs(np.linalg.eigvals(calls)).max() > 1 - 1e-9:
-            cycle = [caller for caller, _ in nx.find_cycle(self.digraph.subgraph(members), members[0])]
+            cycle = [caller for caller, _ in nx.find_cycle(self.digraph().subgraph(members), members[0])]
             raise InputError(
                 f"functions.{cycle[0]}: the recursion {' -> '.join([*cycle, cycle[0]])} never ends; "
                 "give one of its calls a chance below 1"
@@ -139,7 +159,7 @@ class CallGraph:
         from scipy.sparse import csr_array
 
         place = {name: at for at, name in enumerate(members)}
-        edges = self.digraph.edges(members, data="calls")
+        edges = self._edges_from(members)
         means, *ends = zip(
             *[(mean, place[callee], place[name]) for name, callee, mean in edges if callee in place],
             strict=True,

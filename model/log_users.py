@@ -1,7 +1,5 @@
 """Which functions take part in a scenario's shared log."""
 
-import networkx as nx
-
 from tailtwin.model.application import every_step
 from tailtwin.model.callgraph import CallGraph
 from tailtwin.model.errors import InputError
@@ -24,11 +22,13 @@ def log_users(scenario: Scenario, graph: CallGraph) -> frozenset[str]:
         if users:
             raise InputError(f"functions.{users[0]}: to append or read, the scenario needs a [logbook] table")
         return frozenset()
+    import networkx as nx  # Other scenarios start sooner without it.
+
     foreign = {name for name, function in functions.items() if language_of(function.handler) != "Python"}
     users += [
         name for name, function in functions.items() if function.handler is not None and name not in foreign
     ]
-    callers = graph.digraph.subgraph(functions.keys() - foreign | set(users)).reverse(copy=False)
+    callers = graph.digraph().subgraph(functions.keys() - foreign | set(users)).reverse(copy=False)
     users = [name for layer in nx.bfs_layers(callers, users) for name in layer]
     foreign_services = {functions[name].service or name for name in foreign}
     for name in users:

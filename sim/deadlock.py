@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 
 import cython
-import networkx as nx
 from cython.cimports.tailtwin.policies.dispatcher import Dispatcher
 from cython.cimports.tailtwin.policies.records import ABANDONED, NONE, QUEUED, RUNNING
 from cython.cimports.tailtwin.sim.cluster import Cluster
@@ -16,28 +15,52 @@ Place = tuple[str, int, int]  # a call's record or a pool, with its node and its
 
 def find_deadlock(cluster: Cluster) -> list[str] | None:
     """The services of a cycle that nothing will break, with the first repeated at the end."""
-    waits = _waits(cluster)
-    # A call is stuck if anything that it waits for is; a pool, if all of its running calls are. Start from
-    # everything, and strike out what can move.
-    graph = nx.DiGraph(
-        [(waiter, awaited) for waiter, all_awaited in waits.items() for awaited in all_awaited]
-    )
-    moving = [place for place in graph if not graph.out_degree(place)]
-    while moving:
-        place = moving.pop()
-        if place in graph:
-            waiters = list(graph.predecessors(place))
-            graph.remove_node(place)
-            moving += [
-                waiter for waiter in waiters if waiter in graph and (waiter[0] == "pool" or not graph[waiter])
-            ]
-    if not graph:
+    if not _has_queued_callee(cluster):
         return None
-    cycle = [_service_of(cluster, waiter) for waiter, _ in nx.find_cycle(graph)]
+    waits = _waits(cluster)
+    stuck = _stuck(waits)
+    if not stuck:
+        return None
+    place = next(iter(stuck))
+    path: dict[Place, int] = {}
+    while place not in path:
+        path[place] = len(path)
+        place = next(filter(stuck.__contains__, waits[place]))
+    cycle = [_service_of(cluster, waiter) for waiter in list(path)[path[place] :]]
     names = [
         name for position, name in enumerate(cycle) if name != cycle[(position + len(cycle) - 1) % len(cycle)]
     ] or cycle[:1]
     return [*names, names[0]]
+
+
+def _stuck(waits: defaultdict[Place, list[Place]]) -> dict[Place, int]:
+    """A call is stuck if anything that it waits for is; a pool, if all of its running calls are."""
+    waiters_of = defaultdict(list)
+    for waiter, all_awaited in waits.items():
+        for awaited in all_awaited:
+            waiters_of[awaited].append(waiter)
+    # Start from everything, with how much must move before it can, and strike out what does.
+    stuck = {waiter: 1 if waiter[0] == "pool" else len(all_awaited) for waiter, all_awaited in waits.items()}
+    moving = [place for place in waiters_of if place not in stuck]
+    while moving:
+        for waiter in filter(stuck.__contains__, waiters_of[moving.pop()]):
+            stuck[waiter] -= 1
+            if not stuck[waiter]:
+                del stuck[waiter]
+                moving.append(waiter)
+    return stuck
+
+
+@cython.cfunc
+def _has_queued_callee(cluster: Cluster) -> cython.bint:
+    """Every cycle has one, and looking costs nothing beside a graph of a million calls."""
+    for node in range(cluster.world.node_count):
+        dispatcher = cython.cast(Dispatcher, cluster.dispatchers[node])
+        for index in range(0 if dispatcher.view.executors else dispatcher.calls.capacity):
+            record = dispatcher.calls.records + index
+            if record.state == QUEUED and tagged(record.origin.tag).caller:
+                return True
+    return False
 
 
 def _service_of(cluster: Cluster, place: Place) -> str:

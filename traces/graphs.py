@@ -28,7 +28,7 @@ def call_graph(scenario: Source, set: Settings | None = None) -> nx.DiGraph:
     Each edge has `calls`: how many one call of the caller makes, on average.
     """
     deployment = deploy(scenario, set)
-    means, graph = deployment.graph, deployment.graph.digraph.copy()
+    means, graph = deployment.graph, deployment.graph.digraph()
     entries = {name for kind in deployment.mix for name in deployment.calls_of(kind)}
     for name, service in deployment.service_of.items():
         graph.add_node(
