@@ -81,6 +81,12 @@ def test_a_per_cent_of_no_limit_is_refused():
         simulate(ideal({"f": [{"wait": "1ms"}]}, load={"rate": "70%"}))
 
 
+def test_the_capacity_ignores_windows_and_faults():
+    scenario = ideal({"f": [{"work": "1ms"}]}, duration="10ms", runtime={"nodes": 2, "cores": 1})
+    eventful = scenario | {"window": "1ms", "faults": [{"kind": "kill", "node": 1, "at": "5ms"}]}
+    assert simulate(eventful).capacity_rps == simulate(scenario).capacity_rps == 2000
+
+
 @pytest.mark.parametrize(("rate", "saturated"), [("90%", False), ("105%", True), ("200%", True)])
 @pytest.mark.parametrize("name", ["w1", "compose-post"])
 def test_a_backlog_that_keeps_growing_is_marked(name, rate, saturated):
