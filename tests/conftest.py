@@ -42,3 +42,17 @@ def zookeeper(_zookeeper_server):
     """A running ZooKeeper, which a test may `stop` and `start`. Its `address` has a root of its own."""
     _zookeeper_server.address = f"127.0.0.1:{_zookeeper_server.port}/{uuid.uuid4().hex}"
     return _zookeeper_server.start()
+
+
+@pytest.fixture
+def simulated_engine(monkeypatch):
+    """In `validate`, simulated runs stand in for live ones, on a host with the published costs."""
+    from tailtwin.validation import validating
+
+    def run(self, index, record=False):
+        return self._simulation(index, 0, validating.Recorder() if record else None)
+
+    published = validating.Calibration({"preset": "published"}, 0, [], [])
+    monkeypatch.setattr(validating._Rounds, "_live_run", run)
+    monkeypatch.setattr(validating, "others_busy_cores", lambda: 0)
+    monkeypatch.setattr(validating, "calibrate", lambda **options: published)

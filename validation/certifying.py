@@ -10,7 +10,7 @@ from tailtwin.model.certificate import Certificate, Evidence, PolicyStamp, appli
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.result import version
 from tailtwin.policies.stamping import stamp_of
-from tailtwin.validation.judging import Cell, is_no_worse
+from tailtwin.validation.judging import Cell, Verdict, is_no_worse
 
 Stamps = dict[str, PolicyStamp]
 
@@ -32,8 +32,12 @@ def stamps_of(deployment: Deployment) -> Stamps:
     return {kind: stamp_of(kind, chosen) for kind, chosen in policies_of(deployment).items()}
 
 
-def certify(entrants: Sequence[Entrant], replaced: Stamps) -> tuple[Certificate | None, str]:
+def certify(
+    entrants: Sequence[Entrant], replaced: Stamps, verdict: Verdict
+) -> tuple[Certificate | None, str]:
     """The best of those that qualify, and what to tell the user."""
+    if verdict != "pass":
+        return None, "No certificate: only a pass earns one."
     incumbent = next(entrant for entrant in entrants if entrant.stamps == replaced)
     candidates = [entrant for entrant in entrants if entrant.stamps != replaced] or [incumbent]
     objections = [_objection(candidate, incumbent) for candidate in candidates]

@@ -38,6 +38,7 @@ def validation_view(validation: "Validation") -> RenderableType:
             if measurement and measurement.scaled_by
             else []
         ),
+        *([line(_shortened_text(validation))] if validation.shortened_from else []),
         line("Times are measured. The spread is the live runs' own, at p50 and p99.\n"),
         table(keys, figures, [[*own, *_figures(cell)] for own, cell in zip(names, cells, strict=True)]),
         line("\nThe median request, stage by stage: measured, and the simulator's error.\n"),
@@ -55,6 +56,11 @@ def validation_view(validation: "Validation") -> RenderableType:
         line(f"Verdict: {validation.verdict}; {validation.reason}.", "bold"),
         *([line(validation.certification)] if validation.certification else []),
     )
+
+
+def _shortened_text(validation: "Validation") -> str:
+    lengths = " and ".join(dict.fromkeys(f"{cell.simulated.duration_s:g}s" for cell in validation.cells))
+    return f"Runs were cut to {lengths}; --set duration={validation.shortened_from} runs them in full."
 
 
 def _costs(platform: dict[str, Any]) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -18,6 +19,7 @@ from tailtwin.model.reading import Settings, Source, deploy, name_of
 from tailtwin.model.recorder import Recorder
 from tailtwin.model.result import Record, Result
 from tailtwin.model.tables import key_parts, merged
+from tailtwin.model.units import SECOND, format_ns
 from tailtwin.policies.choosing import written
 from tailtwin.real import run as live
 from tailtwin.real.host import on_this_host
@@ -26,12 +28,23 @@ from tailtwin.sim.environment import Environment
 from tailtwin.sim.run import Run
 from tailtwin.validation.calibration import BUSY_CORES, Calibration, calibrate, others_busy_cores
 from tailtwin.validation.certifying import Entrant, Stamps, certify, policies_of, stamps_of
-from tailtwin.validation.judging import FIGURES, Cell, Verdict, add_stages, judge, pairs_told_apart
+from tailtwin.validation.judging import (
+    FIGURES,
+    LEAST_REQUESTS,
+    Cell,
+    Verdict,
+    add_stages,
+    judge,
+    pairs_told_apart,
+)
 
 LEAST_RUNS = 5
 MOST_CELLS = 1000
 MOST_INCONCLUSIVE = 0.2
 CROWDED_SHARE = 0.75  # of the capacity
+LONGEST_RUN_NS = 10 * SECOND  # of a steady load, unless its requests are few
+ENOUGH_REQUESTS = 2 * LEAST_REQUESTS
+CALIBRATION_SHARE = 0.4  # of the progress
 
 Progress = Callable[[float], object]
 
@@ -49,6 +62,7 @@ class Validation(Answer, kw_only=True, tag="validate"):
     ranking: Ranking
     calibration: Calibration | None  # if the scenario named no platform
     others_busy_cores: float
+    shortened_from: str | None = None  # the scenario's duration, if the runs were cut short
     certificate: Certificate | None = None
     certification: str = ""  # for what the certificate is, or why there is none
 
@@ -87,8 +101,8 @@ def validate(
 ) -> Validation:
     """Hold the simulator against the live engine, for every combination of `vary`.
 
-    `certificate` is written for the best policy that was predicted well, and measured no worse than the
-    scenario's own.
+    If the verdict is `pass`, `certificate` is written for the best policy that measured no worse than the
+    scenario's own. A long, steady load is cut short, unless `set` or `vary` gives its `duration`.
     """
     if not LEAST_RUNS <= runs <= 1000:
         raise InputError(f"runs must be from {LEAST_RUNS} to 1,000, not {runs}")
@@ -109,8 +123,12 @@ def validate(
 
     loads, calibration = lay_out({}), None  # What is wrong with the input is found before the long part.
     if not any({"preset", "file"} & each.deployment.scenario.platform.keys() for each in loads[0]):
-        calibration = calibrate()
+        calibration = calibrate(progress=lambda share: progress(share * CALIBRATION_SHARE))
         loads = lay_out(calibration.platform)
+    written_loads = loads
+    if "duration" not in fixed | vary:
+        loads = [list(map(_shortened, load)) for load in loads]
+    shortened_from = None if loads == written_loads else str(written_loads[0][0].deployment.scenario.duration)
     replaced = None if certificate is None else _add_incumbent(loads, scenario, fixed)
     stamps = [stamps_of(each.deployment) for each in loads[0]] if replaced else []
 
@@ -118,16 +136,20 @@ def validate(
         return on_this_host(deploy(scenario, fixed | each.settings), scale_to_host)[1]
 
     rounds = _Rounds([each for load in loads for each in load], scale_of)
+    done = CALIBRATION_SHARE if calibration else 0
     with inside(name_of(scenario)):
-        cells = rounds.run(runs, progress)
+        cells = rounds.run(runs, lambda share: progress(done + share * (1 - done)))
     by_load = [cells[start : start + len(loads[0])] for start in range(0, len(cells), len(loads[0]))]
     validation = conclude(by_load, median(rounds.others_busy_cores), calibration)
+    validation.shortened_from = shortened_from
     if certificate is not None and replaced:
         columns = zip(loads[0], stamps, zip(*by_load, strict=True), strict=True)
         entrants = [Entrant(each.deployment, own, list(column)) for each, own, column in columns]
-        validation.certificate, validation.certification = certify(entrants, replaced)
+        validation.certificate, validation.certification = certify(entrants, replaced, validation.verdict)
         if validation.certificate:
             validation.certificate.save(certificate)
+        elif Path(certificate).is_file():
+            validation.certification += f" {certificate} is an earlier file, and was left as it was."
     return validation
 
 
@@ -203,6 +225,21 @@ class _Rounds:
                 deployment.scenario, {f"logbook.{key}": None for key in ("dir", "zookeeper", "database")}
             )
         return live.Run(deployment, capacity_rps, self._scales[index], record)
+
+
+def _shortened(combination: Combination) -> Combination:
+    """A run that costs the simulator a moment, as an import's does, may take the engine minutes."""
+    deployment = combination.deployment
+    scenario, rate_rps = deployment.scenario, deployment.scenario.load.single_rate_rps
+    if not rate_rps or scenario.swaps or scenario.faults or deployment.scaled_groups:
+        return combination
+    duration_ns = max(LONGEST_RUN_NS, ENOUGH_REQUESTS / rate_rps * SECOND)
+    if duration_ns >= deployment.duration_ns:
+        return combination
+    # Requests must have had the time to fill the system.
+    warmup_ns = min(deployment.warmup_ns, max(duration_ns / 10, 3 * deployment.graph.latency_ns))
+    settings = {"duration": format_ns(duration_ns, 2), "warmup": format_ns(warmup_ns, 2)}
+    return combination._replace(deployment=deploy(scenario, settings))
 
 
 def _add_incumbent(loads: list[list[Combination]], scenario: Source, fixed: Settings) -> Stamps:

@@ -36,15 +36,6 @@ def slower(result, *factors):
     ]
 
 
-@pytest.fixture
-def simulated_engine(monkeypatch):
-    def run(self, index, record=False):
-        return self._simulation(index, 0, validating.Recorder() if record else None)
-
-    monkeypatch.setattr(validating._Rounds, "_live_run", run)
-    monkeypatch.setattr(validating, "others_busy_cores", lambda: 0)
-
-
 @pytest.mark.parametrize(
     ("factors", "verdict"),
     [
@@ -98,6 +89,28 @@ def test_only_a_policy_that_is_no_worse_than_the_scenarios_own_is_certified(simu
     assert "Certified: ordering = fifo" in str(better)
     with tailtwin.serve(scenario) as server:
         assert tailtwin.swap(server.control, ordering="fifo", certificate=file).swaps[0].cause == "certified"
+
+
+def test_no_policy_is_certified_while_another_cell_fails(simulated_engine, monkeypatch, tmp_path):
+    def mispredicting_lifo(settings, simulated, measured, is_crowded):
+        factor = 2 if settings["policies.ordering"] == "lifo" else 1
+        return judge(settings, simulated, slower(measured[0], *[factor] * 5), is_crowded)
+
+    monkeypatch.setattr(validating, "judge", mispredicting_lifo)
+    (file := tmp_path / "certificate.json").write_text("earlier")
+    validation = tailtwin.validate(leaf(), {"policies.ordering": "fifo,lifo"}, certificate=file)
+    assert [cell.verdict for cell in validation.cells] == ["pass", "fail", "pass"]
+    assert (validation.certificate, file.read_text()) == (None, "earlier")
+    assert "is an earlier file" in validation.certification
+
+
+def test_a_long_steady_load_is_cut_short_unless_its_duration_is_set(simulated_engine):
+    scenario = leaf(duration="60s", warmup="6s")
+    validation = tailtwin.validate(scenario, {"load.rate": [10, 50, 200]})
+    assert [cell.measured.duration_s for cell in validation.cells] == [60, 20, 10]
+    assert "--set duration=60s runs them in full" in str(validation)
+    whole = tailtwin.validate(scenario, set={"load.rate": 50, "duration": "30s"})
+    assert (whole.cells[0].measured.duration_s, whole.shortened_from) == (30, None)
 
 
 def test_scaling_to_the_host_is_recorded_and_shares_are_of_the_scaled_capacity(simulated_engine):
