@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
+from importlib.resources import files
 from typing import Any
 
 import click
@@ -25,7 +26,20 @@ from tailtwin.train_commands import train
 from tailtwin.validation_commands import calibrate, swap, validate
 
 
+def _print_library(ctx: click.Context, option: click.Parameter, language: str | None) -> None:
+    if language is not None:
+        click.echo(files("tailtwin.real") / "libraries" / language)
+        ctx.exit()
+
+
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--library",
+    type=click.Choice(["c", "go"]),
+    expose_value=False,
+    callback=_print_library,
+    help="Show the folder of the C header or the Go package, and exit.",
+)
 @click.version_option(package_name="tailtwin", prog_name="tailtwin")
 def main() -> None:
     """Simulate microsecond-scale microservices, and find the policy with the best tail.

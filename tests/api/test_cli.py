@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -104,6 +105,11 @@ def test_ctrl_c_stops_a_run_and_leaves_no_process(tmp_path, command):
         finally:
             process.kill()
     assert all(child.status() == "zombie" for child in psutil.wait_procs(children, timeout=3)[1])
+
+
+@pytest.mark.parametrize(("language", "file"), [("c", "faas/worker_v1_interface.h"), ("go", "go.mod")])
+def test_the_libraries_of_other_languages_can_be_found(cli, language, file):
+    assert Path(cli("--library", language).stdout.strip(), file).is_file()
 
 
 def test_help_loads_nothing_heavy():
