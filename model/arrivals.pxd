@@ -18,8 +18,9 @@ cdef class Arrivals:
     cdef double gap_ns  # the mean at today's rate; 0 while the rate is 0
     cdef double due_ns  # kept unrounded, so that rounding does not add up
     cdef double gaps_owed  # how many mean gaps remain to the next arrival while the rate is 0
+    cdef double coming_gaps  # drawn one request ahead, so that nothing waits for the draw
     cdef readonly int64_t number  # of the next request
     cdef readonly int64_t next_ns  # when it is due, or NEVER
-    cpdef void advance(self) noexcept nogil
+    cdef void advance(self) noexcept nogil
     cpdef void set_rate(self, int64_t now_ns, double rate_rps) noexcept
     cdef void _place(self, double from_ns, double gaps) noexcept nogil

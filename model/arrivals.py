@@ -39,7 +39,7 @@ class Arrivals:
         self.paced_gaps = cython.cast(cython.p_double, address)
         self.gap_ns = self.due_ns = self.gaps_owed = 0.0
         self.next_ns = NEVER
-        self.number = -1
+        self.number, self.coming_gaps = -1, standard_exponential(derive(self.key, 0))
         self.advance()
 
     def advance(self) -> None:
@@ -53,7 +53,8 @@ class Arrivals:
         elif self.even:
             self._place(self.due_ns, 1 if self.number else 0)
         else:
-            self._place(self.due_ns, standard_exponential(derive(self.key, self.number)))
+            self._place(self.due_ns, self.coming_gaps)
+            self.coming_gaps = standard_exponential(derive(self.key, self.number + 1))
 
     def set_rate(self, now_ns: int, rate_rps: float) -> None:
         gaps = max(0.0, self.due_ns - now_ns) / self.gap_ns if self.gap_ns else self.gaps_owed

@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int64_t
 
 from tailtwin.model.bits cimport highest_bit
@@ -26,11 +27,12 @@ cdef inline int64_t bucket_of(int64_t time_ns) noexcept nogil:
 
 
 cdef inline void record(Histogram* histogram, int64_t time_ns) noexcept nogil:
-    histogram.buckets[bucket_of(time_ns)] += 1
-    histogram.least_ns = min(histogram.least_ns, time_ns) if histogram.count else time_ns
+    if cython.unlikely(time_ns < histogram.least_ns or not histogram.count):
+        histogram.least_ns = time_ns
     histogram.greatest_ns = max(histogram.greatest_ns, time_ns)
     histogram.total_ns += time_ns
     histogram.count += 1
+    histogram.buckets[bucket_of(time_ns)] += 1
 
 
 cdef void absorb(Histogram* histogram, Histogram* other) noexcept

@@ -27,7 +27,7 @@ cdef inline void open_recycler(Recycler* recycler, Arena arena, size_t size_byte
 
 cdef inline void* acquire(Recycler* recycler) except NULL nogil:
     cdef void* record = recycler.unused
-    if not record:
+    if cython.unlikely(not record):
         return (<Arena>recycler.arena).take(recycler.size_bytes)
     recycler.unused = (<void**>record)[0]
     return record

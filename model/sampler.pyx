@@ -17,11 +17,20 @@ cdef extern from "numpy/random/distributions.h" nogil:
     double random_standard_normal(bitgen_t*)
 
 
+cdef struct Bits:
+    bitgen_t generator
+    uint64_t key
+
+
+cdef uint64_t _first_bits(void* state) noexcept nogil:
+    """Nearly every draw needs no more than the key itself."""
+    (<Bits*>state).generator.next_uint64 = _next_bits
+    return (<Bits*>state).key
+
+
 cdef uint64_t _next_bits(void* state) noexcept nogil:
-    cdef uint64_t* key = <uint64_t*>state
-    cdef uint64_t bits = key[0]
-    key[0] = derive(bits, 0)
-    return bits
+    (<Bits*>state).key = derive((<Bits*>state).key, 0)
+    return (<Bits*>state).key
 
 
 cdef double _next_fraction(void* state) noexcept nogil:
@@ -29,11 +38,10 @@ cdef double _next_fraction(void* state) noexcept nogil:
 
 
 cdef inline double _by_numpy(double (*method)(bitgen_t*) noexcept nogil, uint64_t key) noexcept nogil:
-    cdef bitgen_t bits
-    bits.state = &key
-    bits.next_uint64 = _next_bits
-    bits.next_double = _next_fraction
-    return method(&bits)
+    cdef Bits bits
+    bits.key, bits.generator.state = key, &bits
+    bits.generator.next_uint64, bits.generator.next_double = _first_bits, _next_fraction
+    return method(&bits.generator)
 
 
 cdef double standard_exponential(uint64_t key) noexcept nogil:

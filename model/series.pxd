@@ -30,7 +30,9 @@ cdef class Series:
     cdef list _spans(self, list offsets_ns, int64_t end_ns)
 
     cdef inline Window* _window_at(self, int64_t time_ns) noexcept nogil:
-        return self.latest if self.latest.start_ns <= time_ns < self.latest.end_ns else self._find(time_ns)
+        if cython.likely(self.latest.start_ns <= time_ns < self.latest.end_ns):
+            return self.latest
+        return self._find(time_ns)
 
     cdef inline void note_due(self, int64_t due_ns) noexcept nogil:
         self.latest = self._window_at(due_ns)
@@ -46,7 +48,7 @@ cdef class Series:
         window.in_flight_ns -= window.end_ns - now_ns
         if completed:
             window = self._window_at(due_ns)
-            if not window.latency:
+            if cython.unlikely(not window.latency):
                 self._open_histogram(window)
             record(window.latency, latency_ns)
         return 0

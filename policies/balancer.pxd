@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int64_t
 
 from tailtwin.policies.hooks cimport PICK, bit
@@ -16,6 +17,6 @@ cdef class Balancer(Policy):
     cdef inline int ask_pick(
         self, CallRecord* call, NodeLoads nodes, int count, int64_t now_ns
     ) except -1 nogil:
-        if self.overridden & bit(PICK):
+        if cython.unlikely(self.overridden & bit(PICK)):
             return self._pick_in_python(call, now_ns)
         return self._pick(call, nodes, count) if count > 1 else 0

@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int64_t
 
 from tailtwin.policies.hooks cimport LIMIT, Hook, bit
@@ -15,6 +16,6 @@ cdef class Concurrency(Policy):
     cdef int _pool_size(self, int pool, int64_t now_ns) noexcept nogil
 
     cdef inline int ask_limit(self, int pool, int64_t now_ns) except -1 nogil:
-        if self.overridden & bit(LIMIT):
+        if cython.unlikely(self.overridden & bit(LIMIT)):
             return self._count_in_python(LIMIT, pool, now_ns)
         return self._limit(pool, now_ns)

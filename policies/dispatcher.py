@@ -101,7 +101,7 @@ class Dispatcher:
         self._receive(call)
         index = record.pool
         pool = self.pools.records + index
-        if pool.is_mid_tier:
+        if cython.unlikely(pool.is_mid_tier):
             self._rethread()
             self.switching.note_arrival()
         alone = bool(not (pool.queued or self.shared))
@@ -124,14 +124,14 @@ class Dispatcher:
         pool = self.pools.records + index
         self.pools.threads[record.host].completed_ns = now_ns
         self.pools.vacate(pool, record.host)
-        if pool.is_mid_tier:
+        if cython.unlikely(pool.is_mid_tier):
             self.switching.note_end(record)
         if record.state == RUNNING:
             self._end(call, outcome)
         elif record.lane != NONE:
             self.timers.stop(self.calls.records, call)
         self.calls.give_back(call)
-        if pool.is_mid_tier:
+        if cython.unlikely(pool.is_mid_tier):
             self._rethread()
         if not self.strict:
             while pool.queued and not self._start(self._dequeue(pool.queue.first)):
@@ -455,7 +455,7 @@ class Dispatcher:
         return 0
 
     def _order(self, kind: OrderKind) -> Order:
-        if self.orders.count == self.orders.capacity:
+        if cython.unlikely(self.orders.count == self.orders.capacity):
             self._widen_orders()
         order = self.orders.items + self.orders.count
         order.kind = kind

@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int64_t
 
 from tailtwin.policies.hooks cimport RANK, SHED_HOOK, bit
@@ -15,12 +16,12 @@ cdef class Ordering(Policy):
 
     cdef inline int ask_rank(self, CallRecord* call, int64_t now_ns) except -1 nogil:
         """Sets `call.rank`."""
-        if self.overridden & bit(RANK):
+        if cython.unlikely(self.overridden & bit(RANK)):
             return self._rank_in_python(call, now_ns)
         call.rank = self._rank(call, now_ns)
         return 0
 
     cdef inline bint ask_shed(self, CallRecord* call, int64_t now_ns) except -1 nogil:
-        if self.overridden & bit(SHED_HOOK):
+        if cython.unlikely(self.overridden & bit(SHED_HOOK)):
             return self._shed_in_python(call, now_ns)
         return self._shed(call, now_ns)

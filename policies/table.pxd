@@ -12,7 +12,7 @@ cdef class CallTable:
     cdef int _grow(self) except -1 nogil
 
     cdef inline int take(self) except -1 nogil:
-        if self.unused == NONE:
+        if cython.unlikely(self.unused == NONE):
             self._grow()
         cdef int index = self.unused
         self.unused = self.records[index].sibling

@@ -105,7 +105,7 @@ class Clients:
         world.backlog += 1
         world.tally.offered += request.measured
         world.tally.open += request.measured
-        if world.backlog > self.max_backlog:
+        if cython.unlikely(world.backlog > self.max_backlog):
             self._refuse(request)
             return release(world, request)
         return _submit(world, request) if self.connections is None else self.connections.offer(request)
@@ -120,9 +120,9 @@ class Clients:
             world.tally.outcomes[outcome] += 1
             if outcome == COMPLETED:
                 record_latency(world, world.tally.kind_latency + request.kind, latency_ns)
-        if world.tracer != cython.NULL and is_traced(world, request):
+        if cython.unlikely(world.tracer != cython.NULL and is_traced(world, request)):
             trace_request(world, request, outcome)
-        if self.has_listeners:
+        if cython.unlikely(self.has_listeners):
             self._notify(request, outcome)
         return self._think(request.number + self.closed_loop) if self.closed_loop else 0
 
@@ -199,7 +199,7 @@ def _send_calls(world: World, request: Request) -> int:
             cython.cast(Clients, world.clients).plan, request.number, request.key, position, function
         )
         call = new_call(world, request, function, key)
-        if world.tracer != cython.NULL and is_traced(world, request):
+        if cython.unlikely(world.tracer != cython.NULL and is_traced(world, request)):
             trace_call(world.client, call, 0)
         send(world.client, call.task, world.submit, next_gateway_thread(world))
     return release(world, request)

@@ -4,6 +4,7 @@
 # Setting or taking one then costs O(1), a third of what the tree costs. What lies beyond the ring, or finds
 # its list crowded, goes in the tree, so that no pattern of times costs more than O(log n).
 
+cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from tailtwin.model.bits cimport lowest_bit, next_bit
@@ -40,13 +41,15 @@ cdef inline bint is_near(Clock* clock, int64_t time_ns) noexcept nogil:
 cdef inline int arm(Clock* clock, Alarm* alarm, int64_t time_ns) except -1 nogil:
     """Set an alarm that is not set."""
     cdef size_t span = span_of(clock, time_ns)
+    cdef uint64_t neighbours = clock.occupied[span >> 6], bit = 1ULL << (span & 63)
+    cdef bint fits = is_near(clock, time_ns) and not neighbours & bit
     clock.scheduled += 1
     alarm.time_ns, alarm.order = time_ns, clock.scheduled
-    if clock.spans[span] or not is_near(clock, time_ns):
+    if cython.unlikely(not fits):
         return insert_slowly(clock, alarm)
     alarm.next, alarm.place = NULL, IN_CALENDAR
+    clock.occupied[span >> 6] = neighbours | bit
     clock.spans[span] = alarm
-    clock.occupied[span >> 6] |= 1ULL << (span & 63)
     return 0
 
 
@@ -64,19 +67,20 @@ cdef inline int set_alarm(Clock* clock, Alarm* alarm, int64_t time_ns) except -1
     return arm(clock, alarm, time_ns) if time_ns < NEVER else 0
 
 
-cdef inline Alarm* first_near(Clock* clock) noexcept nogil:
-    """The calendar's earliest alarm, or NULL."""
-    cdef size_t span = span_of(clock, clock.now_ns)
-    cdef uint64_t ahead = clock.occupied[span >> 6] >> (span & 63)
-    if ahead:
-        return clock.spans[span + lowest_bit(ahead)]
-    cdef int found = next_bit(clock.occupied, SPAN_WORDS, span)
-    return clock.spans[found] if found >= 0 else NULL
+cdef inline int first_span(Clock* clock) noexcept nogil:
+    """That of the calendar's earliest alarm, or -1."""
+    cdef size_t span = span_of(clock, clock.now_ns), word = span >> 6, passed = span & 63
+    cdef uint64_t beyond = clock.occupied[(word + 1) % SPAN_WORDS]
+    cdef uint64_t ahead = clock.occupied[word] >> passed | beyond << 1 << (63 - passed)
+    if cython.likely(ahead != 0):
+        return (span + lowest_bit(ahead)) % SPANS
+    return next_bit(clock.occupied, SPAN_WORDS, span)
 
 
-cdef inline void pop_near(Clock* clock, Alarm* alarm) noexcept nogil:
-    """Take an alarm that is the first of its span."""
-    cdef size_t span = span_of(clock, alarm.time_ns)
-    clock.spans[span] = alarm.next
+cdef inline Alarm* pop_span(Clock* clock, size_t span) noexcept nogil:
+    """Take the first of its alarms."""
+    cdef Alarm* alarm = clock.spans[span]
     clock.occupied[span >> 6] ^= <uint64_t>(alarm.next == NULL) << (span & 63)
+    clock.spans[span] = alarm.next
     alarm.place = UNSET
+    return alarm

@@ -7,7 +7,7 @@ from tailtwin.sim.timeline cimport IN_CALENDAR, IN_TIMELINE, UNSET, Alarm, cance
 
 cdef enum:
     MOST_PASSED = 8  # alarms in one list, before the tree is the quicker place
-    SPANS_PER_GAP_BITS = 5
+    SPANS_PER_GAP_BITS = 4
 
 
 cdef int insert_slowly(Clock* clock, Alarm* alarm) except -1 nogil:
@@ -26,9 +26,10 @@ cdef void clear_alarm(Clock* clock, Alarm* alarm) noexcept nogil:
     if alarm.place == IN_TIMELINE:
         cancel(clock.timeline, alarm)
         return
-    cdef Alarm* before = clock.spans[span_of(clock, alarm.time_ns)]
+    cdef size_t span = span_of(clock, alarm.time_ns)
+    cdef Alarm* before = clock.spans[span]
     if before == alarm:
-        pop_near(clock, alarm)
+        pop_span(clock, span)
         return
     while before.next != alarm:
         before = before.next
@@ -41,11 +42,9 @@ cdef int fit_spans(Clock* clock, int64_t mean_gap_ns) except -1 nogil:
     cdef int span_bits = max(0, highest_bit(mean_gap_ns | 1) - SPANS_PER_GAP_BITS)
     if clock.span_bits <= span_bits <= clock.span_bits + 1:
         return 0
-    cdef Alarm* alarm = first_near(clock)
-    while alarm:
-        pop_near(clock, alarm)
-        _put_in_tree(clock, alarm)
-        alarm = first_near(clock)
+    cdef int span
+    while (span := first_span(clock)) >= 0:
+        _put_in_tree(clock, pop_span(clock, span))
     clock.span_bits = span_bits
     return 0
 

@@ -57,7 +57,7 @@ def on_external_call(thread: Thread, task: Task) -> int:
 
 def on_internal_call(thread: Thread, task: Task) -> int:
     world, node, call = world_of(thread), node_of(thread), as_call(task)
-    if call.caller and call.caller.worker.killed:
+    if cython.unlikely(call.caller and call.caller.worker.killed):
         call.outcome = FAILED
         return on_relayed_answer(thread, task)
     is_here = bool(
@@ -79,20 +79,20 @@ def on_direct_call(thread: Thread, task: Task) -> int:
 
 def on_finish(thread: Thread, task: Task) -> int:
     world, job = world_of(thread), as_job(task)
-    if job.worker.killed:
-        if job.attempt_id:
+    if cython.unlikely(job.worker.killed):
+        if cython.unlikely(job.attempt_id):
             trace_report(job, cython.NULL)
         return end_job(world, job)
     dispatcher = node_of(thread).dispatcher
     record = cython.cast(Dispatcher, dispatcher).calls.records + job.record
-    if job.attempt_id:
+    if cython.unlikely(job.attempt_id):
         trace_report(job, tagged(record.origin.tag) if record.state == RUNNING else cython.NULL)
     if record.state == RUNNING and job.outcome == COMPLETED:
         answer = tagged(record.origin.tag).task
         answer.size_bytes = task.size_bytes
-        if task.has_payload:
+        if cython.unlikely(task.has_payload):
             copy_payload(world, task, answer)
-        elif answer.has_payload:
+        elif cython.unlikely(answer.has_payload):
             drop_payload(world, answer)
     cython.cast(Dispatcher, dispatcher).complete(job.record, job.outcome, world.clock.now_ns)
     end_job(world, job)
@@ -134,14 +134,14 @@ def on_tick(thread: Thread, task: Task) -> int:
 def watch_timers(node: Node) -> int:
     """Set the alarm for the dispatcher's next timer. One that has rung stays so until it is handled."""
     wake_ns = cython.cast(Dispatcher, node.dispatcher).wake_ns
-    if wake_ns < node.alarm_ns:
+    if cython.unlikely(wake_ns < node.alarm_ns):
         node.alarm_ns = wake_ns
         set_alarm(node.domains.clock, node.tick.alarm, wake_ns)
     return 0
 
 
 def _receive(thread: Thread, call: Call) -> int:
-    if call.attempt:
+    if cython.unlikely(call.attempt):
         trace_queueing(call)
     cython.cast(Dispatcher, node_of(thread).dispatcher).arrive(call.origin, world_of(thread).clock.now_ns)
     return _obey(thread)
@@ -178,13 +178,13 @@ def _start(thread: Thread, order: Order) -> int:
     job.key = derive(derive(call.key, FOR_ATTEMPTS), record.attempt) if record.attempt else call.key
     job.record, job.record_id, job.deadline_ns = order.call, record.id, record.deadline_ns
     job.function, job.attempt_id = call.origin.function, 0
-    if call.attempt:
+    if cython.unlikely(call.attempt):
         trace_dispatch(call, job, record)
     job.task.size_bytes = call.task.size_bytes
     job.task.has_payload = False
-    if call.task.has_payload:
+    if cython.unlikely(call.task.has_payload):
         copy_payload(world, call.task, job.task)
-    if job.worker == node.back:
+    if cython.unlikely(job.worker == node.back):
         return hand_over(thread, job)
     return _send_on_channel(thread, job.task, node.wiring.start, job.worker)
 
@@ -196,12 +196,12 @@ def _answer(thread: Thread, order: Order) -> int:
         tally.outcomes[order.outcome] += 1
         if order.outcome == COMPLETED:
             record_latency(world, cython.address(tally.latency), order.latency_ns)
-    if call.attempt:
+    if cython.unlikely(call.attempt):
         trace_verdict(thread, call, order.outcome, order.latency_ns, order.kind == RETRY)
     if order.kind == RETRY:
         return 0
     call.outcome = order.outcome
-    if order.outcome != COMPLETED:
+    if cython.unlikely(order.outcome != COMPLETED):
         call.request.was_shed |= order.outcome == SHED
         call.task.size_bytes = 0
     if call.gateway_thread:

@@ -5,7 +5,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint64_t
 
 from tailtwin.model.memory cimport Arena
-from tailtwin.sim.clock cimport Clock, first_near, fit_spans, pop_near
+from tailtwin.sim.clock cimport Clock, first_span, fit_spans, pop_span, span_of
 from tailtwin.sim.timeline cimport IN_CALENDAR, Alarm, first, moment, no_moment, open_timeline, pop
 
 cdef enum:
@@ -53,10 +53,11 @@ cdef class Kernel:
         cdef Clock* clock = self.clock
         cdef int64_t events_before = self.events
         cdef Alarm* alarm
+        cdef int span
         while True:
-            alarm = first_near(clock)
-            if alarm and alarm.time_ns < clock.unrivalled_until_ns:
-                pop_near(clock, alarm)
+            span = first_span(clock)
+            if cython.likely(span >= 0 and clock.spans[span].time_ns < clock.unrivalled_until_ns):
+                alarm = pop_span(clock, span)
             else:
                 alarm = self._take_among_rivals()
                 if not alarm:
@@ -64,7 +65,7 @@ cdef class Kernel:
             clock.now_ns = alarm.time_ns
             self.events += 1
             alarm.callback(alarm.target)
-            if not self.events & (EVENTS_BETWEEN_CHECKS - 1):
+            if cython.unlikely(not self.events & (EVENTS_BETWEEN_CHECKS - 1)):
                 PyErr_CheckSignals()
                 fit_spans(clock, (clock.now_ns - self.fitted_ns) // EVENTS_BETWEEN_CHECKS)
                 self.fitted_ns = clock.now_ns
@@ -72,7 +73,8 @@ cdef class Kernel:
                 return True
 
     cdef Alarm* _earliest(self) noexcept:
-        cdef Alarm* near = first_near(self.clock)
+        cdef int span = first_span(self.clock)
+        cdef Alarm* near = self.clock.spans[span] if span >= 0 else NULL
         cdef Alarm* far = first(self.clock.timeline)
         self.clock.unrivalled_until_ns = <int64_t>(self.horizon >> 64)
         if not far:
@@ -85,7 +87,7 @@ cdef class Kernel:
         if not alarm or moment(alarm.time_ns, alarm.order) >= self.horizon:
             return NULL
         if alarm.place == IN_CALENDAR:
-            pop_near(self.clock, alarm)
+            pop_span(self.clock, span_of(self.clock, alarm.time_ns))
         else:
             pop(self.clock.timeline, alarm)
         return alarm

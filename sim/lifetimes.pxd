@@ -1,5 +1,6 @@
 # Making and ending the records of a request. These are on the path of every call, so they are inline.
 
+cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from tailtwin.model.draws cimport FOR_INPUT, NEVER, derive
@@ -43,23 +44,23 @@ cdef inline int release(World* world, Request* request) except -1 nogil:
 
 cdef inline int end_call(World* world, Call* call) except -1 nogil:
     cdef Request* request = call.request
-    if call.attempt:
+    if cython.unlikely(call.attempt):
         trace_answer(world, call)
-    if call.task.has_payload:
+    if cython.unlikely(call.task.has_payload):
         drop_payload(world, call.task)
     recycle(world.calls, call)
     return release(world, request)
 
 
 cdef inline int end_job(World* world, Job* job) except -1 nogil:
-    if job.task.has_payload:
+    if cython.unlikely(job.task.has_payload):
         drop_payload(world, job.task)
     recycle(world.jobs, job)
     return release(world, job.request)
 
 
 cdef inline int record_latency(World* world, Histogram** histogram, int64_t latency_ns) except -1 nogil:
-    if not histogram[0]:
+    if cython.unlikely(not histogram[0]):
         histogram[0] = <Histogram*>(<Arena>world.arena).take(sizeof(Histogram))
     record(histogram[0], latency_ns)
     return 0

@@ -115,7 +115,7 @@ def _burst(thread: Thread, task: Task, cost_ns: int) -> int:
     thread.task = task
     cost_ns += thread.runner.debt_ns
     thread.runner.debt_ns = 0
-    if thread.runner.meter:
+    if cython.unlikely(thread.runner.meter):
         burst_begins(thread, cost_ns)
     return use_cpu(thread.runner, cost_ns)
 
@@ -124,7 +124,7 @@ def _on_burst_end(target: object) -> int:
     thread = cython.cast(cython.pointer[Thread], target)
     if thread.activity == SPINNING:
         return _on_turn_end(thread)
-    if thread.runner.meter:
+    if cython.unlikely(thread.runner.meter):
         burst_ended(thread)
     task = thread.task
     if thread.batch < 0:
@@ -136,7 +136,7 @@ def _on_burst_end(target: object) -> int:
 
 
 def send_at_cost(sender: Thread, task: Task, route: Route, to: Thread) -> int:
-    if task.trail:
+    if cython.unlikely(task.trail):
         trace_send(sender, task)
     if to == sender:
         # Two roles on one thread, such as a gateway inside its engine, need no channel.
@@ -170,11 +170,13 @@ def _copy_ns(task: Task) -> int:
 
 
 def _on_sent(sender: Thread, task: Task) -> int:
-    if task.route.free and task.to.activity == IDLE and not task.delay_ns:
-        to = task.to
-        return serve(to) if run_in_line(to, task, task.route) else 0
-    if task.route.doorbell_ns and task.to.activity == IDLE:
-        task.cost_ns, task.run = task.route.doorbell_ns, _on_rung
+    route, to = task.route, task.to
+    if route.free and not task.delay_ns:
+        if to.activity != IDLE:
+            return deliver(task)
+        return serve(to) if run_in_line(to, task, route) else 0
+    if route.doorbell_ns and to.activity == IDLE:
+        task.cost_ns, task.run = route.doorbell_ns, _on_rung
         prepend(sender.agenda, task)
         return 0
     return transmit(task)
@@ -185,7 +187,7 @@ def _on_rung(sender: Thread, task: Task) -> int:
 
 
 def transmit(task: Task) -> int:
-    if task.trail:
+    if cython.unlikely(task.trail):
         trace_transit(task)
     route = task.route
     delay_ns = task.delay_ns + cython.cast(cython.longlong, task.size_bytes * route.wire_ns_per_byte)
@@ -202,7 +204,7 @@ def deliver(target: object) -> int:
     """A task reaches the inbox of `task.to`, by `task.route`."""
     task = cython.cast(cython.pointer[Task], target)
     thread, route = task.to, task.route
-    if task.trail:
+    if cython.unlikely(task.trail):
         trace_delivery(task)
     task.cost_ns, task.run = route.receive_ns + route.handle_ns + _copy_ns(task), route.handler
     if thread.outside:

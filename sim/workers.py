@@ -66,7 +66,7 @@ def take_reply(thread: Thread, task: Task) -> Job:
 def take_timer(thread: Thread, task: Task) -> Job:
     world, note = world_of(thread), as_note(task)
     job = note.job
-    if task.trail:
+    if cython.unlikely(task.trail):
         end_leg(task)
     if world.functions[job.function].ops:
         resume(job.walk, cython.cast(cython.pointer[Strand], note.waiter), True)
@@ -96,9 +96,9 @@ def _give_up(world: World, job: Job) -> int:
 def advance(thread: Thread, task: Task) -> int:
     """Run a job until it needs the core, blocks or ends. The thread reads no message while the job works."""
     world, job = world_of(thread), as_job(task)
-    if thread.killed and not job.reported:
+    if cython.unlikely(thread.killed and not job.reported):
         _give_up(world, job)
-    if job.attempt_id:
+    if cython.unlikely(job.attempt_id):
         trace_run(thread, job)
     action = cython.declare(Action)
     while True:
@@ -124,7 +124,7 @@ def advance(thread: Thread, task: Task) -> int:
         elif need == WAIT:
             note = cython.cast(cython.pointer[Note], acquire(world.notes))
             note.job, note.waiter, note.task.key = job, action.waiter, action.key
-            if job.attempt_id:
+            if cython.unlikely(job.attempt_id):
                 trace_wait(thread, job, note.task)
             send_after(thread, note.task, node_of(thread).wiring.timer, action.amount_ns)
             note.task.to = job.worker
@@ -145,7 +145,7 @@ def _call(thread: Thread, job: Job, action: Action) -> int:
     call = new_call(world, job.request, action.subject, action.key)
     call.origin.parent_function = job.function
     call.detached, call.via_gateway = action.detach, action.gateway
-    if job.attempt_id:
+    if cython.unlikely(job.attempt_id):
         trace_call(thread, call, job.attempt_id)
     if not action.detach:
         call.caller, call.waiter = job, action.waiter
@@ -153,7 +153,7 @@ def _call(thread: Thread, job: Job, action: Action) -> int:
         call.origin.deadline_ns = job.deadline_ns
     if not world.functions[job.function].ops:
         cython.cast(Scripts, world.scripts).attach_input(call)
-    if thread.intercept:
+    if cython.unlikely(thread.intercept):
         return thread.intercept(thread, call.task)
     if node_of(thread).wiring.server_threads:
         return call_directly(thread, call)
@@ -161,9 +161,9 @@ def _call(thread: Thread, job: Job, action: Action) -> int:
 
 
 def _finish(thread: Thread, job: Job) -> int:
-    if job.attempt_id:
+    if cython.unlikely(job.attempt_id):
         trace_finish(thread, job)
-    if job.reported:
+    if cython.unlikely(job.reported):
         return end_job(world_of(thread), job)
     job.reported = True
     function = world_of(thread).functions + job.function
@@ -171,9 +171,9 @@ def _finish(thread: Thread, job: Job) -> int:
         job.walk.failed = True
     job.outcome = FAILED if job.walk.failed else COMPLETED
     job.task.size_bytes = draw(function.output_bytes, derive(job.key, FOR_OUTPUT))
-    if job.task.has_payload:
+    if cython.unlikely(job.task.has_payload):
         cython.cast(Scripts, world_of(thread).scripts).settle_output(job)
-    if thread.intercept:
+    if cython.unlikely(thread.intercept):
         return thread.intercept(thread, job.task)
     return send(thread, job.task, node_of(thread).wiring.finish, thread.engine)
 
