@@ -43,7 +43,7 @@ from cython.cimports.tailtwin.model.walker import make_ready, resume
 
 
 def steer(walk: Walk, op: Op, action: Action, strands: Recycler) -> int:
-    """The rest of `next_need`: the ops that choose what comes next, and every op of a walk that has failed."""
+    """The rest of `next_need`: the ops that choose what comes next, and all those of a failed walk."""
     strand = walk.ready
     if op.code == OP_END:
         _end_round(walk, strand, strands)

@@ -48,9 +48,10 @@ cdef class Dispatcher:
     cdef inline void _begin(self, int64_t now_ns) noexcept nogil
     cdef inline int _receive(self, int call) except -1 nogil
     cdef inline void _enqueue(self, int call) noexcept nogil
-    cdef inline int _dequeue(self, int call) noexcept nogil
+    cdef inline int _dequeue(self, Pool* pool, int call) noexcept nogil
     cdef inline int _serve(self, int pool) except -1 nogil
-    cdef inline bint _start(self, int call) except -1 nogil
+    cdef inline bint _start_next(self, Pool* pool) except -1 nogil
+    cdef inline bint _start(self, Pool* pool, int call) except -1 nogil
     cdef inline int _end(self, int call, Outcome outcome) except -1 nogil
     cdef int _serve_together(self) except -1 nogil
     cdef bint _may_start(self, int pool) except -1 nogil

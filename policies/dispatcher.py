@@ -93,14 +93,14 @@ class Dispatcher:
 
     def arrive(self, origin: Origin, now_ns: int) -> int:
         """A call came for a function that this node has."""
+        index = self.rules.functions[origin.function].pool
+        pool = self.pools.records + index
         self._begin(now_ns)
         call = self.calls.take()
         record = self.calls.records + call
         copy_origin(record.origin, origin)
         record.attempt = 0
         self._receive(call)
-        index = record.pool
-        pool = self.pools.records + index
         if cython.unlikely(pool.is_mid_tier):
             self._rethread()
             self.switching.note_arrival()
@@ -109,7 +109,7 @@ class Dispatcher:
         pool.limit = self.concurrency.ask_limit(index, now_ns)
         if alone and pool.running < min(pool.workers, pool.limit):
             pool.queued = 0
-            self._start(call)
+            self._start(pool, call)
             if not pool.queued:  # If it was shed, its retry may be.
                 return 0
         else:
@@ -134,7 +134,7 @@ class Dispatcher:
         if cython.unlikely(pool.is_mid_tier):
             self._rethread()
         if not self.strict:
-            while pool.queued and not self._start(self._dequeue(pool.queue.first)):
+            while pool.queued and not self._start_next(pool):
                 pass
         elif pool.queued or self.shared:
             pool.limit = self.concurrency.ask_limit(index, now_ns)
@@ -229,9 +229,8 @@ class Dispatcher:
         add_call(self.calls.records, pool.queue, call)
         pool.queued += 1
 
-    def _dequeue(self, call: int) -> int:
+    def _dequeue(self, pool: Pool, call: int) -> int:
         record = self.calls.records + call
-        pool = self.pools.records + record.pool
         remove_call(self.calls.records, pool.queue, call)
         pool.queued -= 1
         if record.origin.parent != NONE:
@@ -250,7 +249,7 @@ class Dispatcher:
                 if record.workers >= record.max_workers or not self._grow(pool):
                     break
             elif record.running < record.limit:
-                self._start(self._dequeue(record.queue.first))
+                self._start_next(record)
             else:
                 break
         return 0
@@ -269,7 +268,7 @@ class Dispatcher:
                     first = call
             if first == NONE:
                 return 0
-            self._start(self._dequeue(first))
+            self._start_next(self.pools.records + self.calls.records[first].pool)
 
     def _may_start(self, pool: int) -> bool:
         record = self.pools.records + pool
@@ -280,16 +279,19 @@ class Dispatcher:
             return False
         return record.running < record.limit
 
-    def _start(self, call: int) -> bool:
+    def _start_next(self, pool: Pool) -> bool:
+        return self._start(pool, self._dequeue(pool, pool.queue.first))
+
+    def _start(self, pool: Pool, call: int) -> bool:
         """Start a call on an idle worker or, and then return false, shed it."""
         record = self.calls.records + call
-        if self.sheds and self.ordering.ask_shed(record, self.now_ns):
+        if cython.unlikely(self.sheds and self.ordering.ask_shed(record, self.now_ns)):
             self._end(call, SHED)
             self.calls.give_back(call)
             return False
         record.state = RUNNING
         record.started_ns = self.now_ns
-        record.host = self.pools.occupy(self.pools.records + record.pool)
+        record.host = self.pools.occupy(pool)
         order = self._order(START)
         order.tag, order.call, order.thread = record.origin.tag, call, record.host
         self._tell(ON_START, record)
@@ -331,7 +333,7 @@ class Dispatcher:
             self._receive(call)
             self._enqueue(call)
         elif record.state == QUEUED:
-            self._end(self._dequeue(call), TIMED_OUT)
+            self._end(self._dequeue(self.pools.records + pool, call), TIMED_OUT)
             self.calls.give_back(call)
         elif record.state == RUNNING:
             record.state = ABANDONED
@@ -407,7 +409,7 @@ class Dispatcher:
         self.pools.remove_thread(thread)
         self.pools.release_number(thread)
         while pool.queued and not (pool.threads or lost.ready):  # Nothing says that the next will start.
-            call = self._dequeue(pool.queue.first)
+            call = self._dequeue(pool, pool.queue.first)
             self._end(call, FAILED)
             self.calls.give_back(call)
         pool.crashes = pool.crashes + 1 if lost.completed_ns < 0 else 1

@@ -20,6 +20,7 @@ cdef struct Clock:
     uint64_t scheduled  # how many events have been, SimPy's too
     int64_t unrivalled_until_ns  # neither the tree nor SimPy has an event before this
     int span_bits  # a span is 2 ** span_bits nanoseconds
+    int used_spans
     Timeline timeline[1]
     uint64_t occupied[SPAN_WORDS]
     Alarm* spans[SPANS]
@@ -48,6 +49,7 @@ cdef inline int arm(Clock* clock, Alarm* alarm, int64_t time_ns) except -1 nogil
     if cython.unlikely(not fits):
         return insert_slowly(clock, alarm)
     alarm.next, alarm.place = NULL, IN_CALENDAR
+    clock.used_spans += 1
     clock.occupied[span >> 6] = neighbours | bit
     clock.spans[span] = alarm
     return 0
@@ -74,13 +76,15 @@ cdef inline int first_span(Clock* clock) noexcept nogil:
     cdef uint64_t ahead = clock.occupied[word] >> passed | beyond << 1 << (63 - passed)
     if cython.likely(ahead != 0):
         return (span + lowest_bit(ahead)) % SPANS
-    return next_bit(clock.occupied, SPAN_WORDS, span)
+    return next_bit(clock.occupied, SPAN_WORDS, span) if clock.used_spans else -1
 
 
 cdef inline Alarm* pop_span(Clock* clock, size_t span) noexcept nogil:
     """Take the first of its alarms."""
     cdef Alarm* alarm = clock.spans[span]
-    clock.occupied[span >> 6] ^= <uint64_t>(alarm.next == NULL) << (span & 63)
+    cdef bint is_last = alarm.next == NULL
+    clock.used_spans -= is_last
+    clock.occupied[span >> 6] ^= <uint64_t>is_last << (span & 63)
     clock.spans[span] = alarm.next
     alarm.place = UNSET
     return alarm

@@ -15,7 +15,6 @@ from cython.cimports.tailtwin.sim.meters import gained_core, joined_queue, lost_
 from cython.cimports.tailtwin.sim.placement import (
     core_for,
     core_to_relieve_on,
-    mark_idle,
     waiter_to_pull,
     wake_delay_ns,
 )
@@ -41,8 +40,8 @@ def run(runner: Runner, burst_ns: int) -> int:
 def sleep(runner: Runner) -> int:
     """The thread whose burst has just ended has no more to do."""
     core = runner.core
-    runner.last_ran_ns = core.domain.clock.now_ns
-    if runner.meter:
+    runner.last_ran_ns = core.clock.now_ns
+    if cython.unlikely(runner.meter):
         lost_core(runner, core)
     if core.waiting and not is_eligible(core, runner):
         runner.state = DELAYED
@@ -55,7 +54,7 @@ def sleep(runner: Runner) -> int:
 def give_way(runner: Runner) -> int:
     """`sched_yield`, with others waiting: an eligible thread forfeits its slice, and the core picks again."""
     core = runner.core
-    tunables, now_ns = core.domain.machine.tunables, core.domain.clock.now_ns
+    tunables, now_ns = core.tunables, core.clock.now_ns
     if is_eligible(core, runner) and runner.virtual_deadline_ns > runner.virtual_ns:
         core.virtual_sum_ns += runner.virtual_deadline_ns - runner.virtual_ns
         runner.virtual_ns = runner.virtual_deadline_ns
@@ -70,7 +69,7 @@ def end_turn(runner: Runner) -> int:
     """A thread that spins alone on its core notices a change half a turn later, on average."""
     _charge(runner.core)
     runner.yielding = False
-    runner.remaining_ns = min(runner.remaining_ns, runner.domain.machine.tunables.poll_ns // 2)
+    runner.remaining_ns = min(runner.remaining_ns, runner.core.tunables.poll_ns // 2)
     return _set_alarm(runner.core)
 
 
@@ -85,32 +84,39 @@ def end_early(runner: Runner) -> int:
 def _charge(core: Core) -> None:
     """Bring the running thread's accounts up to now."""
     runner = core.current
-    elapsed_ns = core.domain.clock.now_ns - core.charged_ns
+    elapsed_ns = core.clock.now_ns - core.charged_ns
     if not runner or elapsed_ns <= 0:
         return
-    tunables = core.domain.machine.tunables
     core.charged_ns += elapsed_ns
     core.domain.busy_ns += elapsed_ns
     core.virtual_sum_ns += elapsed_ns
     runner.virtual_ns += elapsed_ns
     if core.charged_ns >= core.burst_end_ns:
         runner.remaining_ns = 0
-    elif core.slowed:
-        runner.remaining_ns -= cython.cast(cython.longlong, elapsed_ns * tunables.hyperthread_speed)
     else:
-        runner.remaining_ns -= elapsed_ns
-    if tunables.interrupt_gap_ns:
-        core.until_interrupt_ns -= elapsed_ns
-        while core.until_interrupt_ns < 0:
-            runner.remaining_ns += draw(tunables.interrupt, next_key(core.domain.machine.noise))
-            gap_ns = tunables.interrupt_gap_ns * standard_exponential(next_key(core.domain.machine.noise))
-            core.until_interrupt_ns += 1 + cython.cast(cython.longlong, gap_ns)
+        runner.remaining_ns -= cython.cast(cython.longlong, elapsed_ns * core.speed)
+    core.until_interrupt_ns -= elapsed_ns
+    if cython.unlikely(core.until_interrupt_ns < 0):
+        _interrupt(core)
+
+
+def _interrupt(core: Core) -> None:
+    """Add to the running thread's burst the interrupts that have come."""
+    tunables, noise = core.tunables, core.machine.noise
+    if not tunables.interrupt_gap_ns:
+        core.until_interrupt_ns = NEVER
+    while core.until_interrupt_ns < 0:
+        core.current.remaining_ns += draw(tunables.interrupt, next_key(noise))
+        gap_ns = tunables.interrupt_gap_ns * standard_exponential(next_key(noise))
+        core.until_interrupt_ns += 1 + cython.cast(cython.longlong, gap_ns)
 
 
 def _wake(runner: Runner) -> int:
     """A waker on another core sends an interrupt if the thread is to run at once. A timer is one itself."""
-    home, waker, tunables = runner.core, runner.domain.machine.handling, runner.domain.machine.tunables
-    core = home if runner.state == DELAYED and tunables.wakes_in_place else core_for(runner)
+    home = runner.core
+    waker, tunables = home.machine.handling, home.tunables
+    stays = bool(not home.current or (runner.state == DELAYED and tunables.wakes_in_place))
+    core = home if stays else core_for(runner)
     if runner.state == DELAYED:
         _withdraw(runner)
     is_local = bool(waker != cython.NULL and waker.core == core)
@@ -137,20 +143,20 @@ def _admit(core: Core, runner: Runner, interrupt_ns: int) -> bool:
     if not core.current:
         runner.state = ON_CORE
         core.current = runner
-        core.charged_ns = core.domain.clock.now_ns + wake_delay_ns(core)
-        core.domain.busy_ns += core.charged_ns - core.domain.clock.now_ns  # Linux bills it to the thread.
-        if runner.meter:
-            gained_core(runner, core.charged_ns - core.domain.clock.now_ns, 0)
+        delay_ns = wake_delay_ns(core)
+        core.charged_ns = core.clock.now_ns + delay_ns
+        core.domain.busy_ns += delay_ns  # Linux bills it to the thread.
+        if cython.unlikely(runner.meter):
+            gained_core(runner, delay_ns, 0)
         _set_busy(core, True)
         _set_alarm(core)
         return True
     runner.state = WAITING
-    if runner.meter:
+    if cython.unlikely(runner.meter):
         joined_queue(runner)
     insert(core, runner)
-    put_bit(core.domain.crowded, core.index, True)
     preempting = preempts(core, runner)
-    if core.current == core.domain.machine.handling:
+    if core.current == core.machine.handling:
         core.must_switch |= preempting
         return preempting
     if core.current.yielding:
@@ -167,10 +173,10 @@ def _switch(core: Core) -> int:
     """Put the running thread back in the queue, and pick again."""
     runner = core.current
     if runner.virtual_ns >= runner.virtual_deadline_ns:
-        runner.virtual_deadline_ns = runner.virtual_ns + core.domain.machine.tunables.slice_ns
+        runner.virtual_deadline_ns = runner.virtual_ns + core.tunables.slice_ns
     runner.state = WAITING
-    runner.last_ran_ns = core.domain.clock.now_ns
-    if runner.meter:
+    runner.last_ran_ns = core.clock.now_ns
+    if cython.unlikely(runner.meter):
         lost_core(runner, core)
         joined_queue(runner)
     insert(core, runner)
@@ -180,33 +186,34 @@ def _switch(core: Core) -> int:
 def _run_next(core: Core, last: Runner) -> int:
     core.must_switch = False
     runner = take_next(core) if core.first else cython.NULL
-    put_bit(core.domain.crowded, core.index, core.waiting > 0)
-    if not runner:
+    if not runner and core.domain.waiting:
         runner = waiter_to_pull(core)
         if runner:
             _withdraw(runner)
             join(core, runner)
     core.current = runner
     if not runner:
-        core.idle_since_ns = core.domain.clock.now_ns
+        core.idle_since_ns = core.clock.now_ns
         return _set_busy(core, False)
     runner.state = ON_CORE
-    switch_ns = core.domain.machine.tunables.context_switch_ns if runner != last else 0
+    switch_ns = core.tunables.context_switch_ns if runner != last else 0
     runner.remaining_ns += switch_ns
-    if runner.meter:
+    if cython.unlikely(runner.meter):
         gained_core(runner, 0, switch_ns)
     return _set_alarm(core)
 
 
 def _set_busy(core: Core, busy: bool) -> int:
-    mark_idle(core, not busy)
     sibling = core.sibling
-    if sibling:
-        _charge(sibling)
-        sibling.slowed = busy
-        if sibling.current and sibling.current != core.domain.machine.handling:
-            _set_alarm(sibling)
-    return 0
+    put_bit(core.idle, not busy)
+    put_bit(core.wholly_idle, not busy and not (sibling != cython.NULL and sibling.current != cython.NULL))
+    if not sibling:
+        return 0
+    if not sibling.current:
+        put_bit(sibling.wholly_idle, not busy)
+    _charge(sibling)
+    sibling.speed, sibling.stretch = core.tunables.speeds[busy], core.tunables.stretches[busy]
+    return _set_alarm(sibling) if sibling.current and sibling.current != core.machine.handling else 0
 
 
 def _withdraw(runner: Runner) -> None:
@@ -214,7 +221,6 @@ def _withdraw(runner: Runner) -> None:
     core = runner.core
     remove(core, runner)
     leave(core, runner)
-    put_bit(core.domain.crowded, core.index, core.waiting > 0)
 
 
 def _balance(core: Core) -> int:
@@ -230,10 +236,10 @@ def _balance(core: Core) -> int:
 
 
 def _set_alarm(core: Core) -> int:
-    runner, tunables = core.current, core.domain.machine.tunables
+    runner, tunables = core.current, core.tunables
     remaining_ns = runner.remaining_ns
-    if core.slowed:
-        remaining_ns = cython.cast(cython.longlong, min(remaining_ns / tunables.hyperthread_speed, NEVER))
+    if core.sibling:
+        remaining_ns = cython.cast(cython.longlong, min(remaining_ns * core.stretch, NEVER))
     alarm_ns = core.burst_end_ns = core.charged_ns + remaining_ns
     if core.waiting:
         slice_end_ns = core.charged_ns + max(0, runner.virtual_deadline_ns - runner.virtual_ns)
@@ -241,7 +247,7 @@ def _set_alarm(core: Core) -> int:
             # A slice ends only when the kernel looks.
             slice_end_ns += (tunables.tick_ns - slice_end_ns % tunables.tick_ns) % tunables.tick_ns
         alarm_ns = min(alarm_ns, slice_end_ns)
-    return set_alarm(core.domain.clock, core.alarm, alarm_ns)
+    return set_alarm(core.clock, core.alarm, alarm_ns)
 
 
 def on_alarm(target: object) -> int:
@@ -249,10 +255,11 @@ def on_alarm(target: object) -> int:
     _charge(core)
     runner = core.current
     if runner.remaining_ns <= 0:
-        core.domain.machine.handling = runner
+        machine = core.machine
+        machine.handling = runner
         runner.on_burst_end(runner)
-        core.domain.machine.handling = cython.NULL
-    elif core.waiting and core.domain.clock.now_ns < core.burst_end_ns:
+        machine.handling = cython.NULL
+    elif core.waiting and core.clock.now_ns < core.burst_end_ns:
         _balance(core)
         _switch(core)
     else:

@@ -117,9 +117,7 @@ class Crew:
             job.holder, hand.job = hand.thread, job
         holder = _hand(job.holder)
         holder.was_resumed = True
-        if holder.rests and (
-            not self.world.functions[job.function].ops or has_need(job.walk, self.world.strands)
-        ):
+        if holder.rests and (not job.plan.ops or has_need(job.walk, self.world.strands)):
             self.wake(holder, hand.thread)
         return 0
 
@@ -229,7 +227,7 @@ def _on_response(back: Thread, task: Task) -> int:
         job = as_note(task).job
         if job.worker == back and job.record_id == as_note(task).number and not job.reported:
             job.walk.failed = True
-            if not world.functions[job.function].ops:
+            if not job.plan.ops:
                 cython.cast(Scripts, world.scripts).cancel(job)
         recycle(world.notes, task)
         return 0

@@ -83,12 +83,11 @@ def on_finish(thread: Thread, task: Task) -> int:
         if cython.unlikely(job.attempt_id):
             trace_report(job, cython.NULL)
         return end_job(world, job)
-    dispatcher = node_of(thread).dispatcher
-    record = cython.cast(Dispatcher, dispatcher).calls.records + job.record
+    dispatcher, answer = node_of(thread).dispatcher, job.call.task
+    is_awaited = bool(cython.cast(Dispatcher, dispatcher).calls.records[job.record].state == RUNNING)
     if cython.unlikely(job.attempt_id):
-        trace_report(job, tagged(record.origin.tag) if record.state == RUNNING else cython.NULL)
-    if record.state == RUNNING and job.outcome == COMPLETED:
-        answer = tagged(record.origin.tag).task
+        trace_report(job, job.call if is_awaited else cython.NULL)
+    if cython.likely(is_awaited and job.outcome == COMPLETED):
         answer.size_bytes = task.size_bytes
         if cython.unlikely(task.has_payload):
             copy_payload(world, task, answer)
@@ -171,22 +170,22 @@ def _obey(thread: Thread) -> int:
 def _start(thread: Thread, order: Order) -> int:
     world, node, call = world_of(thread), node_of(thread), tagged(order.tag)
     record = cython.cast(Dispatcher, node.dispatcher).calls.records + order.call
+    request, worker = call.request, node.workers[order.thread]
     job = cython.cast(cython.pointer[Job], acquire(world.jobs))
-    call.job, job.request, job.reported = job, call.request, False
-    job.request.references += 1
-    job.worker = node.workers[order.thread]
+    call.job, job.call, job.request, job.worker, job.reported = job, call, request, worker, False
+    request.references += 1
     job.key = derive(derive(call.key, FOR_ATTEMPTS), record.attempt) if record.attempt else call.key
     job.record, job.record_id, job.deadline_ns = order.call, record.id, record.deadline_ns
-    job.function, job.attempt_id = call.origin.function, 0
+    job.function, job.plan, job.attempt_id = call.origin.function, world.functions + call.origin.function, 0
     if cython.unlikely(call.attempt):
         trace_dispatch(call, job, record)
     job.task.size_bytes = call.task.size_bytes
     job.task.has_payload = False
     if cython.unlikely(call.task.has_payload):
         copy_payload(world, call.task, job.task)
-    if cython.unlikely(job.worker == node.back):
+    if cython.unlikely(worker == node.back):
         return hand_over(thread, job)
-    return _send_on_channel(thread, job.task, node.wiring.start, job.worker)
+    return _send_on_channel(thread, job.task, node.wiring.start, worker)
 
 
 def _answer(thread: Thread, order: Order) -> int:

@@ -97,7 +97,7 @@ def on_cancel(thread: Thread, task: Task) -> int:
     is_live = bool(job.record_id == as_note(task).number and job.worker == thread and not job.reported)
     if is_live and cython.cast(Scheduler, seat_of(thread).scheduler).cancel(job.place) != NONE:
         job.walk.failed = True
-        if not world.functions[job.function].ops:
+        if not job.plan.ops:
             cython.cast(Scripts, world.scripts).cancel(job)
     recycle(world.notes, task)
     return 0

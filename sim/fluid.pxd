@@ -9,6 +9,7 @@ cdef void catch_up(Domain* domain) noexcept nogil
 cdef int on_shared_burst_end(void* target) except -1 nogil
 
 cdef int _on_lone_burst_end(void* target) except -1 nogil
+cdef int _share_all(Domain* domain) except -1 nogil
 cdef int _slow_down(Runner* runner) except -1 nogil
 cdef void _unlink(Runner* runner) noexcept nogil
 cdef int _set_alarm(Domain* domain) except -1 nogil

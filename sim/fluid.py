@@ -20,15 +20,15 @@ def share(runner: Runner, burst_ns: int) -> int:
     catch_up(domain)
     domain.runnable += 1
     runner.state, runner.shared = ON_CORE, False
-    runner.previous, runner.next = cython.NULL, domain.unshared
-    if runner.next:
-        runner.next.previous = runner
-    domain.unshared = runner
+    runner.previous, runner.next = domain.unshared, domain.unshared.next
+    runner.next.previous = domain.unshared.next = runner
     call_at(domain.clock, runner.alarm, domain.updated_ns + burst_ns, _on_lone_burst_end, runner)
-    if domain.runnable <= domain.size:
-        return 0
-    while domain.unshared:
-        _slow_down(domain.unshared)
+    return 0 if domain.runnable <= domain.size else _share_all(domain)
+
+
+def _share_all(domain: Domain) -> int:
+    while domain.unshared.next != domain.unshared:
+        _slow_down(domain.unshared.next)
     return _set_alarm(domain)
 
 
@@ -67,9 +67,10 @@ def on_shared_burst_end(target: object) -> int:
 
 def _on_lone_burst_end(target: object) -> int:
     runner = cython.cast(cython.pointer[Runner], target)
-    catch_up(runner.domain)
-    runner.domain.runnable -= 1
+    domain = runner.domain
     _unlink(runner)
+    catch_up(domain)
+    domain.runnable -= 1
     return runner.on_burst_end(runner)
 
 
@@ -83,12 +84,7 @@ def _slow_down(runner: Runner) -> int:
 
 
 def _unlink(runner: Runner) -> None:
-    if runner.next:
-        runner.next.previous = runner.previous
-    if runner.previous:
-        runner.previous.next = runner.next
-    else:
-        runner.domain.unshared = runner.next
+    runner.next.previous, runner.previous.next = runner.previous, runner.next
 
 
 def _set_alarm(domain: Domain) -> int:

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
+from tailtwin.model.bits cimport Bit
 from tailtwin.model.draws cimport Stream
 from tailtwin.model.sampler cimport Sampler
 from tailtwin.sim.clock cimport Clock
@@ -17,7 +18,8 @@ cdef struct Tunables:
     int64_t tick_ns
     int64_t context_switch_ns
     int64_t cache_hot_ns
-    double hyperthread_speed
+    double speeds[2]  # of a core, by whether its sibling is busy
+    double stretches[2]
     int idle_search
     bint search_shrinks  # these two are the rules of later kernels
     bint wakes_in_place
@@ -67,6 +69,12 @@ cdef struct Runner:
 
 cdef struct Core:
     Domain* domain
+    Machine* machine  # these three are its domain's, kept within one step's reach
+    Tunables* tunables
+    Clock* clock
+    Bit idle[1]  # these three are its places in its domain's masks
+    Bit wholly_idle[1]
+    Bit crowded[1]
     Core* sibling  # the other hyperthread, if any
     int index  # in its domain
     Alarm alarm[1]
@@ -78,7 +86,8 @@ cdef struct Core:
     int64_t virtual_sum_ns  # over the members
     int64_t charged_ns  # up to when `current` has been charged; in the future while the core wakes
     int64_t burst_end_ns
-    bint slowed  # its sibling is busy
+    double speed  # below 1 while its sibling is busy
+    double stretch  # 1 / speed
     bint must_switch  # once the handler that is running on it returns
     int64_t idle_since_ns
     int64_t halt_poll_ns
@@ -100,6 +109,7 @@ cdef struct Domain:
     uint64_t* idle
     uint64_t* wholly_idle  # and so is its sibling
     uint64_t* crowded  # a thread is waiting
+    int waiting  # threads, on all of its cores
     int threads_made
     double utilisation  # these three are as of `reviewed_ns`
     double reviewed_busy_ns
@@ -109,7 +119,7 @@ cdef struct Domain:
     # As a fluid.
     Timeline bursts[1]  # by the virtual time at which they end
     int runnable
-    Runner* unshared  # those whose alarms are on the clock
+    Runner unshared[1]  # the head of a ring of those whose alarms are on the clock
     Alarm alarm[1]
     int64_t virtual_ns
     int64_t updated_ns

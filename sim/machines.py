@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.tailtwin.model.bits import locate_bit, put_bit
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.model.sampler import fill_sampler
 from cython.cimports.tailtwin.sim.clock import Clock
 from cython.cimports.tailtwin.sim.cores import on_alarm
 from cython.cimports.tailtwin.sim.fluid import catch_up, on_shared_burst_end
 from cython.cimports.tailtwin.sim.hardware import ASLEEP, Core, Domain, Machine, Runner, Tunables
-from cython.cimports.tailtwin.sim.placement import mark_idle
 from cython.cimports.tailtwin.sim.timeline import Callback, open_timeline
 
 from tailtwin.model.distributions import times
@@ -24,7 +24,8 @@ def fill_tunables(tunables: Tunables, arena: Arena, platform: Platform) -> int:
     tunables.tick_ns = nanoseconds(platform.tick)
     tunables.context_switch_ns = nanoseconds(platform.context_switch)
     tunables.cache_hot_ns = nanoseconds(platform.cache_hot)
-    tunables.hyperthread_speed = platform.hyperthread_speed
+    tunables.speeds = [1, platform.hyperthread_speed]
+    tunables.stretches = [1, 1 / platform.hyperthread_speed]
     tunables.search_shrinks = platform.linux_version >= (6, 0)
     tunables.wakes_in_place = platform.linux_version >= (6, 12)
     tunables.idle_search = platform.idle_search or MAX_CORES
@@ -83,6 +84,7 @@ def _open_domain(domain: Domain, arena: Arena) -> int:
     domain.fluid = domain.machine.tunables.slice_ns == 0
     domain.alarm.callback, domain.alarm.target = on_shared_burst_end, domain
     open_timeline(domain.bursts, cython.cast(cython.p_void, arena))
+    domain.unshared.next = domain.unshared.previous = domain.unshared
     domain.search_width = domain.size
     domain.words = (domain.size + 63) // 64
     domain.idle = cython.cast(
@@ -92,9 +94,14 @@ def _open_domain(domain: Domain, arena: Arena) -> int:
     domain.crowded = domain.wholly_idle + domain.words
     for index in range(domain.size):
         core = domain.cores + index
-        core.domain, core.index = domain, index
+        core.domain, core.index, core.speed, core.stretch = domain, index, 1, 1
+        core.machine, core.tunables, core.clock = domain.machine, domain.machine.tunables, domain.clock
         core.alarm.callback, core.alarm.target = on_alarm, core
-        mark_idle(core, True)
+        locate_bit(core.idle, domain.idle, index)
+        locate_bit(core.wholly_idle, domain.wholly_idle, index)
+        locate_bit(core.crowded, domain.crowded, index)
+        put_bit(core.idle, True)
+        put_bit(core.wholly_idle, True)
     return 0
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.libc.math import exp2
-from cython.cimports.tailtwin.model.bits import has_bit, next_bit, put_bit
+from cython.cimports.tailtwin.model.bits import next_bit
 from cython.cimports.tailtwin.model.draws import fraction, next_key
 from cython.cimports.tailtwin.model.sampler import draw, standard_exponential
 from cython.cimports.tailtwin.sim.hardware import WAITING, Core, Domain, Runner, Tunables
@@ -15,19 +15,21 @@ IMBALANCE = cython.declare(cython.double, 1.17)
 
 
 def core_for(runner: Runner) -> Core:
-    """Its last core if that is idle; or an idle one, best with an idle sibling; or else its last core."""
+    """For a thread whose last core is busy: an idle one, best with an idle sibling; or else that last one."""
     domain, last = runner.domain, runner.core
-    if has_bit(domain.idle, last.index):
-        return last
     index = next_bit(domain.wholly_idle, domain.words, last.index)
     if index < 0 and last.sibling:
         index = next_bit(domain.idle, domain.words, last.index)
-        distance = (index - last.index + domain.size) % domain.size
-        if index >= 0 and distance >= domain.machine.tunables.idle_search:
-            return last.sibling if has_bit(domain.idle, last.sibling.index) else last
-    if index < 0 or (index - last.index + domain.size) % domain.size > _search_width(domain):
+        if index >= 0 and _distance(last, index) >= last.tunables.idle_search:
+            return last if last.sibling.current or last.sibling.domain != domain else last.sibling
+    if index < 0 or _distance(last, index) > _search_width(domain):
         return last
     return domain.cores + index
+
+
+def _distance(core: Core, index: int) -> int:
+    """How far round from a core a search has gone by the time that it reaches an index."""
+    return index - core.index + (index < core.index) * core.domain.size
 
 
 def _search_width(domain: Domain) -> int:
@@ -42,30 +44,19 @@ def _search_width(domain: Domain) -> int:
     return domain.search_width
 
 
-def mark_idle(core: Core, idle: bool) -> None:
-    put_bit(core.domain.idle, core.index, idle)
-    sibling = core.sibling
-    if sibling:
-        idle = idle and has_bit(sibling.domain.idle, sibling.index)
-        put_bit(sibling.domain.wholly_idle, sibling.index, idle)
-    put_bit(core.domain.wholly_idle, core.index, idle)
-
-
 def waiter_to_pull(core: Core) -> Runner:
-    """For a core that is about to idle: another core's waiter whose cache has gone cold, or NULL."""
-    domain = core.domain
-    tunables = domain.machine.tunables
-    index = next_bit(domain.crowded, domain.words, core.index)
-    if index < 0 or fraction(next_key(domain.machine.noise)) >= tunables.pull_chance:
+    """For a core that is about to idle: one of the others' waiters whose cache has gone cold, or NULL."""
+    domain, tunables = core.domain, core.tunables
+    if fraction(next_key(core.machine.noise)) >= tunables.pull_chance:
         return cython.NULL
-    start = index
+    start = index = next_bit(domain.crowded, domain.words, core.index)
     while True:
         runner = domain.cores[index].first
         while runner:
             if runner.state == WAITING and domain.clock.now_ns - runner.last_ran_ns >= tunables.cache_hot_ns:
                 return runner
             runner = runner.next
-        index = next_bit(domain.crowded, domain.words, (index + 1) % domain.size)
+        index = next_bit(domain.crowded, domain.words, index + 1 if index + 1 < domain.size else 0)
         if index == start:
             return cython.NULL
 
@@ -87,8 +78,7 @@ def core_to_relieve_on(core: Core) -> Core:
 
 def wake_delay_ns(core: Core) -> int:
     """A hypervisor polls for a while before it halts an idle core, and adapts that window as KVM does."""
-    machine, now_ns = core.domain.machine, core.domain.clock.now_ns
-    tunables = machine.tunables
+    machine, tunables, now_ns = core.machine, core.tunables, core.clock.now_ns
     idle_ns = now_ns - core.idle_since_ns
     delay_ns = tunables.wake_fast_ns
     if idle_ns > core.halt_poll_ns:

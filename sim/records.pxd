@@ -53,6 +53,8 @@ cdef struct Call:
 cdef struct Job:
     Task task[1]
     Request* request
+    Call* call  # good only until the call has been answered
+    FunctionPlan* plan  # its function's
     Thread* worker
     uint64_t key
     int64_t record_id

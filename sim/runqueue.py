@@ -7,6 +7,7 @@ and the eligible thread with the earliest virtual deadline runs. Lag is kept acr
 from __future__ import annotations
 
 import cython
+from cython.cimports.tailtwin.model.bits import put_bit
 from cython.cimports.tailtwin.sim.hardware import ASLEEP, DELAYED, Core, Runner
 
 
@@ -20,7 +21,7 @@ def join(core: Core, runner: Runner) -> None:
         runner.virtual_ns = (core.virtual_sum_ns - runner.lag_ns * (core.members + 1)) // core.members
     else:
         runner.virtual_ns = core.virtual_sum_ns = 0
-    runner.virtual_deadline_ns = runner.virtual_ns + core.domain.machine.tunables.slice_ns
+    runner.virtual_deadline_ns = runner.virtual_ns + core.tunables.slice_ns
     runner.core = core
     core.members += 1
     core.virtual_sum_ns += runner.virtual_ns
@@ -30,7 +31,7 @@ def leave(core: Core, runner: Runner) -> None:
     if core.members == 1:
         runner.lag_ns = 0
     else:
-        tunables = core.domain.machine.tunables
+        tunables = core.tunables
         most_ns = max(2 * tunables.slice_ns, tunables.tick_ns)
         lag_ns = max(-most_ns, min(core.virtual_sum_ns // core.members - runner.virtual_ns, most_ns))
         # A sleeper may pay off a debt by staying in the queue, but earns no credit there.
@@ -54,7 +55,7 @@ def insert(core: Core, runner: Runner) -> None:
         after.previous = runner
     else:
         core.last = runner
-    core.waiting += runner.state != DELAYED
+    _count_waiting(core, runner.state != DELAYED)
 
 
 def remove(core: Core, runner: Runner) -> None:
@@ -66,7 +67,13 @@ def remove(core: Core, runner: Runner) -> None:
         runner.next.previous = runner.previous
     else:
         core.last = runner.previous
-    core.waiting -= runner.state != DELAYED
+    _count_waiting(core, -(runner.state != DELAYED))
+
+
+def _count_waiting(core: Core, more: int) -> None:
+    core.waiting += more
+    core.domain.waiting += more
+    put_bit(core.crowded, core.waiting > 0)
 
 
 def take_next(core: Core) -> Runner:

@@ -108,7 +108,7 @@ class Scripts:
         """A handler's output has its own size. Steps have no output, so their input goes no further."""
         with cython.gil:
             address = cython.cast(cython.size_t, job)
-            if self.world.functions[job.function].ops:
+            if job.plan.ops:
                 del self.payloads[address]
                 job.task.has_payload = False
             else:

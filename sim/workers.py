@@ -33,7 +33,7 @@ MOST_DEBT_NS = cython.declare(cython.longlong, 10_000_000)
 
 def on_start(thread: Thread, task: Task) -> int:
     world, job = world_of(thread), as_job(task)
-    ops = world.functions[job.function].ops
+    ops = job.plan.ops
     if ops:
         begin_walk(job.walk, ops, job.key, job.request.key)
     else:
@@ -54,7 +54,7 @@ def take_reply(thread: Thread, task: Task) -> Job:
     """Resume the job that waits for it, and return that."""
     world, call = world_of(thread), as_call(task)
     job = call.caller
-    if world.functions[job.function].ops:
+    if job.plan.ops:
         resume(job.walk, cython.cast(cython.pointer[Strand], call.waiter), call.outcome == COMPLETED)
     else:
         cython.cast(Scripts, world.scripts).resume(job, call.waiter, call)
@@ -68,7 +68,7 @@ def take_timer(thread: Thread, task: Task) -> Job:
     job = note.job
     if cython.unlikely(task.trail):
         end_leg(task)
-    if world.functions[job.function].ops:
+    if job.plan.ops:
         resume(job.walk, cython.cast(cython.pointer[Strand], note.waiter), True)
     else:
         cython.cast(Scripts, world.scripts).resume(job, note.waiter, cython.NULL)
@@ -90,7 +90,7 @@ def on_cancel(thread: Thread, task: Task) -> int:
 
 def _give_up(world: World, job: Job) -> int:
     job.reported = job.walk.failed = True
-    return 0 if world.functions[job.function].ops else cython.cast(Scripts, world.scripts).cancel(job)
+    return 0 if job.plan.ops else cython.cast(Scripts, world.scripts).cancel(job)
 
 
 def advance(thread: Thread, task: Task) -> int:
@@ -102,7 +102,7 @@ def advance(thread: Thread, task: Task) -> int:
         trace_run(thread, job)
     action = cython.declare(Action)
     while True:
-        if world.functions[job.function].ops:
+        if job.plan.ops:
             need = next_need(job.walk, cython.address(action), world.strands)
         elif thread.runner.debt_ns:
             spend(thread, task, 0, advance)  # A handler can see the clock.
@@ -151,7 +151,7 @@ def _call(thread: Thread, job: Job, action: Action) -> int:
         call.caller, call.waiter = job, action.waiter
         call.origin.parent, call.origin.parent_id = job.record, job.record_id
         call.origin.deadline_ns = job.deadline_ns
-    if not world.functions[job.function].ops:
+    if not job.plan.ops:
         cython.cast(Scripts, world.scripts).attach_input(call)
     if cython.unlikely(thread.intercept):
         return thread.intercept(thread, call.task)
@@ -166,11 +166,12 @@ def _finish(thread: Thread, job: Job) -> int:
     if cython.unlikely(job.reported):
         return end_job(world_of(thread), job)
     job.reported = True
-    function = world_of(thread).functions + job.function
-    if function.error_rate and fraction(derive(job.key, FOR_ERRORS)) < function.error_rate:
+    if cython.unlikely(
+        job.plan.error_rate > 0 and fraction(derive(job.key, FOR_ERRORS)) < job.plan.error_rate
+    ):
         job.walk.failed = True
     job.outcome = FAILED if job.walk.failed else COMPLETED
-    job.task.size_bytes = draw(function.output_bytes, derive(job.key, FOR_OUTPUT))
+    job.task.size_bytes = draw(job.plan.output_bytes, derive(job.key, FOR_OUTPUT))
     if cython.unlikely(job.task.has_payload):
         cython.cast(Scripts, world_of(thread).scripts).settle_output(job)
     if cython.unlikely(thread.intercept):
