@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tailtwin.model.errors import InputError, PolicyError
 from tailtwin.policies import Policy
-from tailtwin.policies.choosing import is_built_in, loaded, name_of_policy, new_policy
+from tailtwin.policies.choosing import is_built_in, loaded, name_of_policy, new_policy, written
 
 KEPT_POLICIES = 64  # of each kind, to go back to
 GLANCE_S = 0.05
@@ -33,6 +33,7 @@ class Change(NamedTuple):
 
 class _Kept(NamedTuple):
     name: str
+    written: Any  # with its parameters
     chosen: Any  # with its class loaded, since its file may be edited later
 
 
@@ -51,6 +52,9 @@ class Keeper:
 
     def names(self) -> dict[str, str]:
         return {kind: kept[-1].name for kind, kept in self._kept.items()}
+
+    def written(self) -> dict[str, Any]:
+        return {kind: kept[-1].written for kind, kept in self._kept.items()}
 
     def faults(self) -> dict[str, str]:
         policies = {kind: decider.policy_of(kind) for kind, decider in self._deciders.items()}
@@ -116,4 +120,4 @@ class Keeper:
 
 
 def _keep(kind: str, chosen: Any) -> _Kept:
-    return _Kept(name_of_policy(chosen), loaded(kind, chosen))
+    return _Kept(name_of_policy(chosen), written(chosen), loaded(kind, chosen))

@@ -39,7 +39,7 @@ class Served(Record):
 
 class Description(Record):
     served: Served
-    policies: dict[str, str]  # the name of each that is in use
+    policies: dict[str, Any]  # in use, as a scenario would have them
 
 
 class Order(Record):
@@ -66,7 +66,7 @@ class Swapper:
         self._watches_faults = False
 
     async def describe(self) -> Description:
-        return Description(self._served, await self.names())
+        return Description(self._served, _merged(await self._ask_keepers("written")))
 
     async def swap_pickled(self, order: str) -> list[SwapRecord]:
         """Only the engine's owner can reach its control socket, and may have it run any code."""
@@ -145,8 +145,8 @@ class Swapper:
                 await guard.start_afresh()
 
 
-def _merged(tables: list[dict[str, str]]) -> dict[str, str]:
-    merged: dict[str, str] = {}
+def _merged(tables: list[dict[str, Any]]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
     for table in tables:
         merged |= table | merged
     return merged

@@ -13,6 +13,7 @@ from tailtwin.model.pickling import modules_by_value, pickled
 from tailtwin.model.reading import with_anchored_policies
 from tailtwin.model.units import SECOND, nanoseconds
 from tailtwin.policies import INTERFACES
+from tailtwin.policies.choosing import name_of_policy
 from tailtwin.policies.stamping import stamp_of
 from tailtwin.real.control import ask
 from tailtwin.real.status import SwapRecord, Swaps
@@ -52,6 +53,7 @@ def swap(
         raise InputError("watch: a guard needs some time to watch, such as 5min")
     described = ask(control, Description, "describe")
     served = described.served
+    partners = {kind: policy for kind, policy in described.policies.items() if kind not in chosen}
 
     is_certified = False
     try:
@@ -61,16 +63,16 @@ def swap(
         found = certificate if isinstance(certificate, Certificate) else load_certificate(certificate)
         with inside(certificate if is_path else "the certificate"):
             found.check_covers(stamps, served.application_digest, served.preset)
-            found.check_partners(stamps, described.policies)
+            found.check_partners(stamps, {kind: name_of_policy(own) for kind, own in partners.items()})
         is_certified = True
     except InputError as error:
         if not force:
             raise InputError(f"{error}; --force swaps without one") from None
 
     by_name = {kind: stamps[kind] for kind, policy in chosen.items() if isinstance(_use(policy), str)}
-    trial = msgspec.json.encode([served, stamps])
+    trial = msgspec.json.encode([served, partners, stamps])
     if len(by_name) < len(chosen) or trial not in _passed_trials:  # An object may hold more than its stamp.
-        try_out(served, chosen)
+        try_out(served, chosen, partners)
         _passed_trials.add(trial)
     order = Order(chosen, "certified" if is_certified else "forced", by_name, guard, watch_s)
     # The engine may be unable to import the user's module, or may hold an earlier text of it.

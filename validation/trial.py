@@ -1,10 +1,11 @@
 """Tries a candidate policy in a process of its own, on a short simulation of what an engine serves."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 from tailtwin.model.deployment import Deployment
-from tailtwin.model.errors import EngineError, PolicyError
+from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.reading import deploy
 from tailtwin.model.units import SECOND
 from tailtwin.real.children import Child, Parent
@@ -20,12 +21,15 @@ LEAST_LATENCIES = 4  # the length of a trial of functions that mostly wait
 PATIENCE_S = 10
 MOST_WAITING_CALLS_PER_S = 10_000
 STAND_IN = [{"work": "exp(100us)"}]  # Real handlers may reach the world, which a trial must not.
-_NOT_TRIED = ("platform", "swaps", "faults")
+_NOT_TRIED = ("platform", "swaps", "faults", "window")
 
 
-def try_out(served: Served, policies: dict[str, Any]) -> None:
-    """Raises `PolicyError` if it raises, returns nonsense, loops, crashes or lets no request through."""
-    child = Child(_try, os.getpid(), served, policies)
+def try_out(served: Served, policies: dict[str, Any], partners: dict[str, Any]) -> None:
+    """Raises `PolicyError` if it raises, returns nonsense, loops, crashes or lets no request through.
+
+    `partners` are the policies of the other kinds that are in use.
+    """
+    child = Child(_try, os.getpid(), served, policies, partners)
     try:
         child.reply()
         if not child.connection.poll(PATIENCE_S):
@@ -39,7 +43,9 @@ def try_out(served: Served, policies: dict[str, Any]) -> None:
         child.end()
 
 
-def _try(parent: Parent, parent_pid: int, served: Served, policies: dict[str, Any]) -> None:
+def _try(
+    parent: Parent, parent_pid: int, served: Served, policies: dict[str, Any], partners: dict[str, Any]
+) -> None:
     die_with_parent(parent_pid)  # A policy that loops would never notice that it has gone.
     scenario = {key: table for key, table in served.scenario.items() if key not in _NOT_TRIED}
     scenario["functions"] = {
@@ -57,10 +63,20 @@ def _try(parent: Parent, parent_pid: int, served: Served, policies: dict[str, An
     deployment, _ = with_plain_rates(deploy(scenario, {"load.rate": _rate(deployment, requests)}))
     duration_ns = round(requests / deployment.scenario.load.rates[0].amount * SECOND)
     parent.reply()
-    settings = {"duration": f"{duration_ns}ns", "policies": scenario["policies"] | policies}
-    result = Run(deploy(deployment.scenario, settings), Environment()).run()
-    if result.requests.offered and not (result.requests.completed or result.requests.failed):
-        raise PolicyError("the policy let no request through in a short trial")
+
+    def run_with(chosen: dict[str, Any]) -> None:
+        settings = {"duration": f"{duration_ns}ns", "policies": scenario["policies"] | chosen}
+        requests = Run(deploy(deployment.scenario, settings), Environment()).run().requests
+        if requests.offered and not (requests.completed or requests.failed):
+            raise PolicyError("the policy let no request through in a short trial")
+
+    sound = {}
+    for kind, partner in partners.items():
+        # It may have come from a notebook, or its file may have gone. That is not the candidate's fault.
+        with suppress(InputError, PolicyError):
+            run_with({kind: partner})
+            sound[kind] = partner
+    run_with(sound | policies)
     parent.reply()
 
 

@@ -47,6 +47,12 @@ class Bookkeeper(Ordering):
         assert self.states.pop(call.id) == "running"
 
 
+class Roomy(Ordering):
+    def rank(self, call, now_ns):
+        assert self.view.pools[call.service].limit != 1, "the limit is 1"
+        return 0
+
+
 class Reader(Ordering):
     def __init__(self, file):
         self.text = Path(file).read_text()

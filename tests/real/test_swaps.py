@@ -135,6 +135,17 @@ def test_a_candidate_that_fails_its_trial_never_reaches_the_engine(server, how, 
     assert server.status().swaps == before
 
 
+def test_a_candidate_is_tried_beside_the_policies_in_use(tmp_path):
+    (gone := tmp_path / "gone.py").write_text(POLICIES.read_text())
+    policies = {"concurrency": {"use": "fixed", "limit": 1}, "balancer": f"{gone}:LastNode"}
+    with tailtwin.serve(SCENARIO | {"policies": policies}) as server:
+        gone.unlink()
+        with pytest.raises(tailtwin.PolicyError, match="the limit is 1"):
+            tailtwin.swap(server.control, ordering=f"{POLICIES}:Roomy", force=True)
+        tailtwin.swap(server.control, concurrency={"use": "fixed", "limit": 2}, force=True)
+        assert tailtwin.swap(server.control, ordering=f"{POLICIES}:Roomy", force=True).swaps
+
+
 def test_the_guard_rolls_back_a_policy_that_lets_nothing_finish(server, tmp_path):
     strangler = {"use": f"{POLICIES}:Strangler", "sign": str(tmp_path / "sign")}
     tailtwin.swap(server.control, concurrency=strangler, force=True, guard="p99<200ms")
@@ -228,8 +239,8 @@ def test_an_application_that_mostly_waits_can_be_tried():
     scenario = {"functions": {"f": {"steps": [{"work": "10us"}, {"wait": "20s"}]}}}
     served = swapping.Served(scenario, {"f": 1}, "", "tailtwin")
     with pytest.raises(tailtwin.PolicyError, match="ZeroDivisionError"):
-        try_out(served, {"ordering": {"use": f"{POLICIES}:Turncoat", "sign": __file__, "how": "raises"}})
-    try_out(served, {"ordering": "lifo"})
+        try_out(served, {"ordering": {"use": f"{POLICIES}:Turncoat", "sign": __file__, "how": "raises"}}, {})
+    try_out(served, {"ordering": "lifo"}, {})
 
 
 def test_the_guard_leaves_a_policy_that_meets_the_goal(server):
