@@ -15,7 +15,7 @@ from tailtwin.explore.sweeping import Cell, Progress, Sweeper, Where
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.distributions import split_outside_brackets
 from tailtwin.model.errors import InputError, PolicyError, inside
-from tailtwin.model.reading import Settings, Source, deploy, name_of
+from tailtwin.model.reading import Settings, Source, Variants, name_of
 from tailtwin.model.result import Record, Result
 from tailtwin.model.tables import parse_value
 from tailtwin.model.units import split_unit
@@ -181,19 +181,19 @@ def combine(
     load_keys = [key for key in values if is_load_key(key)]
     other_keys = [key for key in values if key not in load_keys]
     capacities: dict[str, float] = {}
-    loads = []
+    variants, loads = Variants(scenario), []
     for load_settings in _products(values, load_keys):
         members = []
         for other_settings in _products(values, other_keys):
             settings = {key: (load_settings | other_settings)[key] for key in values}
-            deployment = fit(deploy(scenario, {**fixed, **settings}))
+            deployment = fit(variants.deploy({**fixed, **settings}))
             with inside(name_of(scenario)):
                 check_policies(deployment)
             members.append((settings, deployment))
         capacity_rps = None
         if any(rate.relative for _, member in members for rate in member.scenario.load.rates):
             # A share is of the scenario as it stands, so that every rival faces the same rate.
-            base = fit(deploy(scenario, {**fixed, **load_settings}))
+            base = fit(variants.deploy({**fixed, **load_settings}))
             mix = repr(base.mix)
             with inside(name_of(scenario)):
                 capacity_rps = capacities[mix] = capacities.get(mix) or estimate_capacity_rps(base)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice, pairwise
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 
 from tailtwin.explore.ranking import Row, is_load_key
 from tailtwin.model.display import assumption_lines, line, rate_text, setting_text, table, time_text
+from tailtwin.model.tables import key_parts
 from tailtwin.model.units import US, format_ns
 
 if TYPE_CHECKING:
-    from tailtwin.explore.comparison import Comparison
+    from tailtwin.explore.comparison import Comparison, Failure
 
-MOST_FAILURES = 5
+MOST_ERRORS = 5
 
 
 def comparison_view(comparison: Comparison) -> RenderableType:
@@ -99,7 +101,28 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
     errors = {function: text for row in comparison.rows for function, text in row.errors.items()}
     for function, text in errors.items():
         yield f"The handler of {function} raised:\n{text}"
-    for failure in comparison.failures[:MOST_FAILURES]:
-        yield f"\n{settings_text(failure.settings)} failed with seed {failure.seed}: {failure.error}"
-    if len(comparison.failures) > MOST_FAILURES:
-        yield f"\n{len(comparison.failures) - MOST_FAILURES:,} more failures are in --json."
+    if _orderings_were_idle(comparison):
+        yield (
+            "The orderings gave identical results. One matters only where calls queue: "
+            "cap runtime.workers, choose a concurrency policy, or raise the load."
+        )
+    by_error: defaultdict[str, list[Failure]] = defaultdict(list)
+    for failure in comparison.failures:
+        by_error[failure.error].append(failure)
+    for error, (first, *others) in islice(by_error.items(), MOST_ERRORS):
+        more = f", as did {len(others):,} more" * bool(others)
+        yield f"\n{settings_text(first.settings)} failed with seed {first.seed}{more}: {error}"
+    if len(by_error) > MOST_ERRORS:
+        yield f"\n{len(by_error) - MOST_ERRORS:,} more errors are in --json."
+
+
+def _orderings_were_idle(comparison: Comparison) -> bool:
+    """Whether the rows that differ only in their ordering are all the same."""
+    if not any("ordering" in key_parts(key) for key in comparison.best.settings):
+        return False
+    alike: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in comparison.rows:
+        others = {key: value for key, value in row.settings.items() if "ordering" not in key_parts(key)}
+        alike[settings_text(others)].append(row)
+    pairs = [pair for rows in alike.values() for pair in pairwise(rows)]
+    return bool(pairs) and all(one.latency_us == other.latency_us for one, other in pairs)

@@ -14,7 +14,7 @@ from tailtwin.model.deployment import Deployment, NodeGroup
 from tailtwin.model.display import assumption_lines, line, rate_text, table
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.goals import LOST, Goal, parse_goals
-from tailtwin.model.reading import Settings, Source, deploy, name_of
+from tailtwin.model.reading import Settings, Source, deploy, name_of, redeploy
 from tailtwin.model.result import Record, Result
 from tailtwin.model.runtime import MAX_CORES, MAX_NODES
 from tailtwin.model.units import MAX_RATE_RPS
@@ -159,7 +159,7 @@ def size(
 
         def attempt(amount: float) -> Trial:
             if amount not in trials:
-                cell = Cell(deploy(plain.scenario, {key: amount}).scenario, 0, capacity_rps)
+                cell = Cell(redeploy(plain, {key: amount}).scenario, 0, capacity_rps)
                 trials[amount] = _trial(sweeper, cell, goals, key, amount)
             if progress:
                 progress(1 - 0.5 ** (3 * len(trials) / USUAL_TRIALS))

@@ -18,7 +18,7 @@ from tailtwin.explore.sweeping import Cell, Progress, Sweeper, Where
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.display import assumption_lines, line, rate_text
 from tailtwin.model.errors import InputError, PolicyError, inside, unknown
-from tailtwin.model.reading import Settings, Source, deploy, name_of
+from tailtwin.model.reading import Settings, Source, deploy, name_of, redeploy
 from tailtwin.model.result import Record, Result
 from tailtwin.policies.choosing import check_policies, written
 from tailtwin.sim.capacity import estimate_capacity_rps, with_plain_rates
@@ -109,7 +109,7 @@ class _Contest:
         self._sweeper, self._progress, self._expected_runs = sweeper, progress, runs
 
     def cell(self, settings: dict[str, Any]) -> Cell:
-        deployment = deploy(self._base.scenario, settings)
+        deployment = redeploy(self._base, settings)
         check_policies(deployment)
         if any(rate.relative for rate in deployment.scenario.load.rates):
             self._capacity_rps = self._capacity_rps or estimate_capacity_rps(self._base)
@@ -167,7 +167,7 @@ def tune(
     deployment = deploy(scenario, set)
     runs = trials * len(SEARCH_SEEDS) + FINALISTS * (len(PLAY_OFF_SEEDS) + len(FRESH_SEEDS))
     with inside(name_of(scenario)), Sweeper(**where) as sweeper:
-        deployment = deploy(deployment.scenario, reopened(deployment))
+        deployment = redeploy(deployment, reopened(deployment))
         space = given_space(search) if search else default_space(deployment)
         contest = _Contest(deployment, sweeper, progress, runs)
         tried = _search(contest, space, objective, trials, deployment.scenario.seed)

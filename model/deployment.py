@@ -20,7 +20,7 @@ from tailtwin.model.scenario import Group, Scenario
 from tailtwin.model.units import nanoseconds
 
 if TYPE_CHECKING:
-    from tailtwin.model.tape import Tape
+    from tailtwin.model.tape import RecordedFunction, Tape
 
 MAX_THREADS = 5_000_000
 USUAL_WINDOWS = 50
@@ -45,9 +45,12 @@ class NodeGroup:
 
 
 class Deployment:
-    """Building one is the check that a scenario holds together."""
+    """Building one is the check that a scenario holds together.
 
-    def __init__(self, scenario: Scenario) -> None:
+    `like` is one with the very same functions. If they are also used alike, they are not analysed again.
+    """
+
+    def __init__(self, scenario: Scenario, like: "Deployment | None" = None) -> None:
         if not scenario.functions:
             raise InputError("functions: a scenario needs at least one, such as [functions.front]")
         self.scenario = scenario
@@ -60,8 +63,13 @@ class Deployment:
         self.platform = resolve_platform(scenario.platform)
         self.service_of = {name: function.service or name for name, function in scenario.functions.items()}
         # The functions that run their recorded calls.
-        self.taped = {} if self.tape is None else self.tape.functions_used_by(scenario.functions)
-        self._check_functions()
+        self.taped: dict[str, RecordedFunction]
+        if like and (like.scenario.tape, like.scenario.requests) == (scenario.tape, scenario.requests):
+            self.taped = like.taped
+        else:
+            like = None
+            self.taped = {} if self.tape is None else self.tape.functions_used_by(scenario.functions)
+            self._check_functions()
         bounds = self._pool_bounds()
         self.mix = self._mix()
         self.groups = [self._group(*named, bounds) for named in (scenario.groups or {"": Group()}).items()]
@@ -72,8 +80,10 @@ class Deployment:
         self.node_changes = self._node_changes()
         self.balancer = self._policy("balancer", Group(), self.runtime)
         self._check_swaps()
-        self.graph = CallGraph(
-            scenario.functions, [(self.calls_of(kind), share) for kind, share in self.mix.items()], self.taped
+        entries = [(self.calls_of(kind), share) for kind, share in self.mix.items()]
+        is_known = like and list(like.mix.items()) == list(self.mix.items())
+        self.graph: CallGraph = (
+            like.graph if like and is_known else CallGraph(scenario.functions, entries, self.taped)
         )
         self.cut = self._policy("cut", Group(), self.runtime)
         self.log_users = log_users(scenario, self.graph)

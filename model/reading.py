@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.files import read_toml
@@ -19,6 +21,7 @@ from tailtwin.model.tables import key_parts, merged, set_key
 
 SHIPPED = Path(__file__).with_name("scenarios")
 MAX_LAYERS = 16
+_OF_FUNCTIONS = ("functions", "routines", "application")  # the keys that go into the functions
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 Settings = Mapping[str, Any]
@@ -31,23 +34,61 @@ def load_scenario(source: Source, set: Settings | None = None) -> Scenario:
 
 def deploy(source: Source, settings: Settings | None = None) -> Deployment:
     with inside(name_of(source)):
-        tables, folder = read_tables(source)
-        for key, value in (settings or {}).items():
-            with inside(key):
-                _override(tables, key_parts(key), plain(value))
-        _anchor_paths(tables, [Path.cwd(), folder])
-        tables = with_routines_written_out(_with_application(tables, Path.cwd()))
-        return Deployment(convert(with_methods_written_out(tables), Scenario))
+        return Deployment(_checked(*read_tables(source), settings or {}))
+
+
+def redeploy(deployment: Deployment, settings: Settings) -> Deployment:
+    """With further settings. It shares the functions, the bulk of a large scenario, if it leaves them be."""
+    if _changes_functions(settings):
+        return deploy(deployment.scenario, settings)
+    return _sharing(deployment, plain(replace(deployment.scenario, functions={})), Path.cwd(), settings)
+
+
+class Variants:
+    """One scenario under many settings. It is read once, and they share its functions as in `redeploy`."""
+
+    def __init__(self, source: Source) -> None:
+        self._name = name_of(source)
+        self._first: Deployment | None = None  # that has the functions as they were written
+        with inside(self._name):
+            self._tables, self._folder = read_tables(source)
+
+    def deploy(self, settings: Settings) -> Deployment:
+        with inside(self._name):
+            if self._first is not None and not _changes_functions(settings):
+                others = {key: table for key, table in self._tables.items() if key not in _OF_FUNCTIONS}
+                return _sharing(self._first, plain(others), self._folder, settings)
+            deployment = Deployment(_checked(plain(self._tables), self._folder, settings))
+        if not _changes_functions(settings):
+            self._first = deployment
+        return deployment
+
+
+def _checked(tables: dict[str, Any], folder: Path, settings: Settings) -> Scenario:
+    for key, value in settings.items():
+        with inside(key):
+            _override(tables, key_parts(key), plain(value))
+    _anchor_paths(tables, [Path.cwd(), folder])
+    tables = with_routines_written_out(_with_application(tables, Path.cwd()))
+    return convert(with_methods_written_out(tables), Scenario)
+
+
+def _sharing(like: Deployment, others: dict[str, Any], folder: Path, settings: Settings) -> Deployment:
+    return Deployment(replace(_checked(others, folder, settings), functions=like.scenario.functions), like)
+
+
+def _changes_functions(settings: Settings) -> bool:
+    return any(key_parts(key)[0] in _OF_FUNCTIONS for key in settings)
 
 
 def read_tables(source: Source) -> tuple[dict[str, Any], Path]:
     """A scenario's tables, unchecked, and the folder in which the files that it names are sought."""
     if isinstance(source, Scenario | Mapping):
-        stored, folder = source if isinstance(source, Scenario) else dict(source), Path.cwd()
+        tables, folder = plain(source if isinstance(source, Scenario) else dict(source)), Path.cwd()
     else:
         path = _find(source)
-        stored, folder = _read(path), path.parent
-    return _with_application(plain(stored), folder), folder
+        tables, folder = _read(path), path.parent
+    return _with_application(tables, folder), folder
 
 
 def with_anchored_policies(policies: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """From plain tables to typed ones, with errors that name the key in full.
 
-msgspec converts. It leaves the keys of a dict out of its paths and suggests no spelling, so `_check` first
-walks the data beside the types. It also runs the reader that a type such as `Duration` carries.
+msgspec converts. It suggests no spelling, so `_check` first walks the data beside the types, and runs the
+reader that a type such as `Duration` carries. It leaves a dict's keys out of its paths: see `_blame_entry`.
 """
 
 import math
@@ -19,6 +19,7 @@ from tailtwin.model.errors import InputError, unknown
 
 MAX_DEPTH = 200
 T = TypeVar("T")
+_SCALARS = frozenset((str, int, float, bool))
 
 
 def _read_by(reader: Callable[[Any], object]) -> Meta:
@@ -43,6 +44,8 @@ class Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, repr
 
 def plain(value: Any, depth: int = 0) -> Any:
     """A deep copy with dicts for tables. Users' objects, such as policies and handlers, stay as they are."""
+    if type(value) in _SCALARS:
+        return value
     if depth > MAX_DEPTH:
         raise InputError(f"is nested past the limit of {MAX_DEPTH} tables and lists")
     if isinstance(value, Table):
@@ -71,6 +74,7 @@ def convert(data: Any, table: type[T], key: str = "") -> T:
     try:
         return msgspec.convert(data, table)
     except msgspec.ValidationError as error:
+        _blame_entry(data, _describe(table), key)
         raise _located(error, key) from None
 
 
@@ -85,6 +89,22 @@ def _located(error: msgspec.ValidationError, key: str) -> InputError:
     cause, _, path = str(error).partition(" - at `$")
     cause = re.sub(r"\bobject\b", "table", cause[0].lower() + cause[1:]).replace(" | null", "")
     return _at((key + path.removesuffix("`")).lstrip("."), cause)
+
+
+def _blame_entry(data: Any, kind: kinds.Type, key: str) -> None:
+    """If the fault is in an entry of a dict of tables, such as a function, raise it under that name."""
+    if isinstance(kind, kinds.StructType) and isinstance(data, dict):
+        for field, entries in data.items():
+            entry = getattr(_fields(kind.cls)[field], "value_type", None)
+            if isinstance(entry, kinds.StructType) and isinstance(entries, dict):
+                for name, item in entries.items():
+                    convert(item, entry.cls, f"{key}.{field}.{name}".lstrip("."))
+
+
+@cache
+def _fields(table: type) -> dict[str, kinds.Type]:
+    described: Any = _describe(table)
+    return {field.name: field.type for field in described.fields}
 
 
 def _check(data: Any, kind: kinds.Type, key: str) -> None:
@@ -109,12 +129,9 @@ def _check(data: Any, kind: kinds.Type, key: str) -> None:
             _check(item, kind.item_type, f"{key}[{index}]")
     elif isinstance(kind, kinds.DictType) and isinstance(data, dict):
         for name, item in data.items():
-            if isinstance(kind.value_type, kinds.StructType):
-                convert(item, kind.value_type.cls, f"{key}.{name}")
-            else:
-                _check(item, kind.value_type, f"{key}.{name}")
+            _check(item, kind.value_type, f"{key}.{name}")
     elif isinstance(kind, kinds.StructType) and isinstance(data, dict):
-        fields = {field.name: field.type for field in kind.fields}
+        fields = _fields(kind.cls)
         for name, item in data.items():
             if name not in fields:
                 raise _at(key, unknown("key", name, fields))

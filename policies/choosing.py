@@ -147,12 +147,12 @@ def scenario_as_written(scenario: Scenario) -> dict[str, Any]:
 
 def written(value: Any) -> Any:
     """A value that JSON can hold."""
+    if value is None or isinstance(value, str | int | float):
+        return value
     if isinstance(value, Policy) or (isinstance(value, type) and issubclass(value, Policy)):
         return written(as_written(value))
     if isinstance(value, dict):
         return {str(key): written(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(written, value))
-    if value is None or isinstance(value, str | int | float):
-        return value
     return reference_to(value) if hasattr(value, "__qualname__") else repr(value)

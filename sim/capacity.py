@@ -11,7 +11,7 @@ from tailtwin.model.application import MAX_WORKERS
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError
 from tailtwin.model.platform import Platform
-from tailtwin.model.reading import deploy
+from tailtwin.model.reading import redeploy
 from tailtwin.model.units import SECOND, US
 from tailtwin.policies.thread_models import MAX_POOL_THREADS, Threads
 from tailtwin.sim.clients import Answer
@@ -43,7 +43,7 @@ def with_plain_rates(
     amounts = [
         float(f"{rate.amount * capacity_rps:.6g}") if rate.relative else rate.amount for rate in load.rates
     ]
-    return deploy(deployment.scenario, dict(zip(keys, amounts, strict=True))), capacity_rps
+    return redeploy(deployment, dict(zip(keys, amounts, strict=True))), capacity_rps
 
 
 def estimate_capacity_rps(deployment: Deployment, asynchronous: bool = False) -> float:
@@ -137,7 +137,7 @@ def _closed_loop_rps(deployment: Deployment, clients: int, asynchronous: bool) -
         if function.timeout
     }
     env = Environment()
-    pilot = Run(deploy(scenario, settings), env)
+    pilot = Run(redeploy(deployment, settings), env)
     lap = max(4 * clients, round(PILOT_CALLS / deployment.graph.calls_per_request))
     # The first lap is for the pools to grow.
     lap_ends_ns: list[int] = []

@@ -66,3 +66,21 @@ def test_a_policy_that_raises_in_another_process_is_reported():
 
     with pytest.raises(PolicyError, match="KeyError: 'missing'"):
         compare(QUEUE, {"policies.ordering": [Broken]}, jobs=2)
+
+
+def test_an_error_that_many_combinations_share_is_shown_once():
+    class Faulty(Ordering):
+        def rank(self, call, now_ns):
+            raise KeyError("no such weight")
+
+    vary = {"policies.ordering": [Faulty, "fifo"], "load.rate": [7000, 8000, 9000]}
+    shown = str(compare(QUEUE, vary, {"duration": "20ms"}, replications=1, jobs=1))
+    assert shown.count("KeyError: 'no such weight'") == 1 and "as did 2 more" in shown
+
+
+def test_orderings_that_had_nothing_to_decide_are_pointed_out():
+    def shown(workers):
+        settings = {"duration": "20ms", "functions.f.workers": workers}
+        return str(compare(QUEUE, {"policies.ordering": "fifo,lifo"}, settings, replications=1, jobs=1))
+
+    assert "identical results" in shown(100) and "identical results" not in shown(1)

@@ -8,7 +8,7 @@ from scenarios import ideal
 import tailtwin
 from tailtwin import InputError, load_result, load_scenario, simulate
 from tailtwin.model.distributions import counts, times
-from tailtwin.model.reading import SHIPPED, deploy
+from tailtwin.model.reading import SHIPPED, Variants, deploy, redeploy
 from tailtwin.model.sampler import Draws, subkey
 
 GOOD = '[functions.f]\nsteps = [{ work = "50us" }]\n[load]\nrate = 100\n'
@@ -117,3 +117,26 @@ def test_draws_have_the_mean_that_capacity_is_estimated_from(distribution):
 def test_a_lognormal_meets_its_percentiles():
     percentiles = quantiles(draws(times("lognormal(median=200us, p99=1ms)")), n=100)
     assert [percentiles[49], percentiles[98]] == pytest.approx([200_000, 1_000_000], rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"load.rate": 77},
+        {"load.mix": {"g": 1}},
+        {"functions.g.scale": 2},
+        {"requests.both.calls": ["g", "g"]},
+    ],
+)
+def test_a_variant_is_what_a_fresh_reading_gives(settings):
+    tables = {
+        "routines": {"think": [{"work": "5us"}]},
+        "functions": {"f": {"steps": [{"call": "g"}]}, "g": {"steps": [{"do": "think"}]}},
+        "requests": {"both": {"calls": ["f", "g"]}},
+    }
+    variants = Variants(tables)
+    first, fresh = variants.deploy({"seed": 5}), deploy(tables, settings)
+    for variant in (variants.deploy(settings), redeploy(first, settings | {"seed": 1})):
+        assert variant.scenario == fresh.scenario
+        assert (variant.graph.visits, variant.graph.work_ns) == (fresh.graph.visits, fresh.graph.work_ns)
+    assert variants.deploy({"seed": 5}).scenario == first.scenario == deploy(tables, {"seed": 5}).scenario
