@@ -316,9 +316,8 @@ cdef class Crew(Worker):
         cdef bint has_new_timer = wake_ns < self.promised_ns or self.promised_ns <= self.hub.now_ns
         self.promised_ns = wake_ns if has_new_timer else self.promised_ns
         cdef void* to_write = self._take_plain_mail()
-        cdef bint calls_reader = self.front.first_with_mail != NULL or (
-            self.roster.reader_is_called and self.roster.reader != NULL
-        )
+        if self.front.first_with_mail or (self.roster.reader_is_called and self.roster.reader):
+            self.hub.rouse(self.front)
         cdef Member* roused = <Member*>self.roster.roused.first
         cdef Member* member = roused
         while member:
@@ -328,18 +327,14 @@ cdef class Crew(Worker):
             self.seat.is_marked_running = self.marker.is_running
             self.seat.marked_call[0] = self.marker.running[0]
             self.seat.marked_from_ns, self.seat.lost_ns = self.marker.run_from_ns, self.marker.lost_ns
-        calls_reader &= not self.front.is_roused
-        self.front.is_roused |= calls_reader
         self.roster.roused.first, self.roster.reader_is_called, self.seat = NULL, False, NULL
-        pthread_mutex_unlock(self.hub.mutex)
+        self.hub.unlock()
 
         if to_write:
             self._write(to_write)
         while roused:
             member, roused = roused, roused.next
             sem_post((<Seat*>member.thread).turn)
-        if calls_reader:
-            eventfd_write(self.front.doorbell.write_fd, 1)
         if has_new_timer and wake_ns < NEVER:
             eventfd_write(self.engine.mid_tier.thread.doorbell.write_fd, 1)
         return 0
@@ -370,7 +365,7 @@ cdef class Crew(Worker):
             if length((<Peer>peer).outbound) or (<Peer>peer).link.broken:  # That is for the reader to see to.
                 self.hub.lock(NULL)
                 (<Peer>peer).attend()
-                pthread_mutex_unlock(self.hub.mutex)
+                self.hub.unlock()
         return pthread_mutex_unlock(self.turning)
 
     cdef Seat* _seat_of(self, Member* member) except NULL nogil:

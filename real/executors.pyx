@@ -33,7 +33,7 @@ from tailtwin.real.engine cimport Engine
 from tailtwin.real.gateway cimport Gateway
 from tailtwin.real.hub cimport IoThread, Peer
 from tailtwin.real.links cimport Link, next_message, put_message
-from tailtwin.real.linux cimport exchange, load, monotonic_ns, pthread_mutex_unlock
+from tailtwin.real.linux cimport exchange, load, monotonic_ns
 from tailtwin.real.messages cimport (
     CALL_MESSAGE,
     CANCEL_MESSAGE,
@@ -284,7 +284,7 @@ cdef class Executor(Host):
         self.engine.hub.lock(<void*>self.thread)
         while next_message(self.engine.peer.link, &message):
             self.engine.hear(self.engine.peer, &message)
-        pthread_mutex_unlock(self.engine.hub.mutex)
+        self.engine.hub.unlock()
         return 0
 
     cdef bint work(self, int64_t amount_ns) except -1 nogil:

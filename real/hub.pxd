@@ -81,6 +81,7 @@ cdef class Hub:
     cdef Peer local  # one of the twins that join those two
     cdef Hub aside  # one with no threads, for the roles of an earlier application
     cdef void* holder  # the thread that has the lock; NULL for any but an I/O thread
+    cdef void* to_rouse  # an I/O thread whose doorbell is to be rung once the lock is free
     cdef void* marker  # that thread's; NULL unless the run is recorded
     cdef Marker own_marker  # for any but an I/O thread
     cdef readonly int64_t epoch_ns
@@ -88,4 +89,6 @@ cdef class Hub:
     cdef readonly int64_t held_bytes  # the payloads of calls under way
 
     cdef void lock(self, void* holder) noexcept nogil
+    cdef void unlock(self) noexcept nogil
+    cdef void rouse(self, IoThread thread) noexcept nogil
     cdef int64_t settle(self) except -1 nogil

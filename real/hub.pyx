@@ -26,6 +26,15 @@ from tailtwin.real.poller cimport Poller
 
 from tailtwin.real.channels import new_signal
 
+cdef extern from "<pthread.h>" nogil:
+    const int PTHREAD_MUTEX_ADAPTIVE_NP
+
+    ctypedef struct pthread_mutexattr_t:
+        pass
+
+    int pthread_mutexattr_init(pthread_mutexattr_t* attributes)
+    int pthread_mutexattr_settype(pthread_mutexattr_t* attributes, int kind)
+
 
 cdef class Role:
     cdef bint hear(self, Peer peer, Message* message) except -1 nogil:
@@ -109,9 +118,8 @@ cdef class Peer:
             return
         self.has_mail, self.next_with_mail = True, self.thread.first_with_mail
         self.thread.first_with_mail = <void*>self
-        if self.thread.hub.holder != <void*>self.thread and not self.thread.is_roused:
-            self.thread.is_roused = True
-            eventfd_write(self.thread.doorbell.write_fd, 1)
+        if self.thread.hub.holder != <void*>self.thread:
+            self.thread.hub.rouse(self.thread)
 
     cdef int read(self) except -1 nogil:
         return receive(self.link)
@@ -176,7 +184,7 @@ cdef class IoThread:
             move_all((<Peer>peer).mail, (<Peer>peer).outbound)
             (<Peer>peer).next_to_write, to_write = to_write, peer
         self.is_roused = False
-        pthread_mutex_unlock(self.hub.mutex)
+        self.hub.unlock()
 
         while to_write:
             peer, to_write = to_write, (<Peer>to_write).next_to_write
@@ -203,7 +211,7 @@ cdef class IoThread:
             peer.drop_reference()
         else:
             peer.shut()
-        pthread_mutex_unlock(self.hub.mutex)
+        self.hub.unlock()
         return False
 
 
@@ -212,7 +220,10 @@ cdef class Hub:
     """Any other thread takes the lock by `with hub:`."""
 
     def __cinit__(self, int thread_count, str waiting, object spin, int64_t epoch_ns):
-        pthread_mutex_init(self.mutex, NULL)
+        cdef pthread_mutexattr_t spins_first  # It is held for a microsecond or so, and a sleep costs ten.
+        pthread_mutexattr_init(&spins_first)
+        pthread_mutexattr_settype(&spins_first, PTHREAD_MUTEX_ADAPTIVE_NP)
+        pthread_mutex_init(self.mutex, &spins_first)
         self.epoch_ns = epoch_ns
         self.threads = [IoThread(self, Poller(waiting, spin, epoch_ns)) for _ in range(thread_count)]
 
@@ -225,7 +236,7 @@ cdef class Hub:
         try:
             wake_ns = self.settle()
         finally:
-            pthread_mutex_unlock(self.mutex)
+            self.unlock()
         if wake_ns < first.poller.timer_ns:
             eventfd_write(first.doorbell.write_fd, 1)
 
@@ -269,6 +280,21 @@ cdef class Hub:
         self.holder, self.now_ns = holder, monotonic_ns() - self.epoch_ns
         if self.own_marker is not None:
             self.marker = <void*>(<IoThread>holder).marker if holder else <void*>self.own_marker
+
+    cdef void unlock(self) noexcept nogil:
+        cdef void* roused = self.to_rouse
+        self.to_rouse = NULL
+        pthread_mutex_unlock(self.mutex)
+        if roused:
+            eventfd_write((<IoThread>roused).doorbell.write_fd, 1)
+
+    cdef void rouse(self, IoThread thread) noexcept nogil:
+        """A thread that is woken under the lock only sleeps again on that, so the last to be roused waits."""
+        if thread.is_roused:
+            return
+        if self.to_rouse:
+            eventfd_write((<IoThread>self.to_rouse).doorbell.write_fd, 1)
+        thread.is_roused, self.to_rouse = True, <void*>thread
 
     cdef int64_t settle(self) except -1 nogil:
         """Fire what is due, and let the two roles finish their talk. Returns when the next timer is due."""
