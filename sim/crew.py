@@ -1,8 +1,8 @@
 """A simulated mid-tier: threads that do as the roster says, and run the dispatcher themselves.
 
 Its two sockets, for requests and for replies, stand in the world as threads that only intercept messages.
-One lock guards them and the queues. Every message and every wake-up holds it, and so does each fruitless
-poll, which is how pollers come to delay real work.
+One lock guards them and the queues. Every message and every wake-up holds it. The reader polls its socket
+without it, but each other poller takes it for every look, which is how pollers come to delay real work.
 """
 
 from __future__ import annotations
@@ -129,13 +129,13 @@ class Crew:
 
     def rest(self, hand: Hand, polls: bool) -> int:
         hand.rests, hand.thread.waiting = True, POLL if polls else BLOCK
-        self.pollers += polls
+        self.pollers += polls and not hand.listens
         return 0
 
     def wake(self, hand: Hand, waker: Thread) -> int:
         """With no `waker`, a socket does."""
         was_polling = bool(hand.thread.waiting == POLL)
-        self.pollers -= was_polling
+        self.pollers -= was_polling and not hand.listens
         hand.rests = hand.listens = False
         hand.thread.waiting = BLOCK
         if waker == cython.NULL or was_polling:

@@ -96,6 +96,14 @@ def test_each_further_poller_delays_the_work():
     assert medians[0] + 50 < medians[1] < medians[2] - 200
 
 
+def test_a_lone_poller_delays_nobody():
+    load, platform = arriving(1000), {"preset": "ideal", "server_lock": "10us"}
+    polled, blocked = (
+        latencies_us(mid_tier(threads, load=load, platform=platform)) for threads in ("SDP1-1", "SDB1-1")
+    )
+    assert polled == blocked
+
+
 def test_a_call_in_flight_is_finished_by_the_old_model_and_does_not_hold_up_the_new():
     class Later(Threading):
         interval_ns = 50_000

@@ -5,6 +5,7 @@ As in the paper's figures, HDSearch stands for the synchronous models and Set Al
 
 import math
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from tailtwin.model.reading import deploy
@@ -15,7 +16,7 @@ from tailtwin.sim.training import grid, simulated_row, train_table
 from tailtwin.validation.bench import Bench
 from tailtwin.validation.claims import Claim, close_to
 
-CPU_SECONDS = 40
+CPU_SECONDS = 55
 
 # Table 2, at 100 requests a second: the p99 of SIP and of SDB, in milliseconds.
 CALM_P99_MS = {
@@ -38,6 +39,8 @@ NULL_HANDLERS = {
     "functions.leaf.steps": [],
 }
 REQUESTS = 3000
+TRIALS = 5  # as in its Figure 14
+FINALISTS = 2
 
 
 class Family(NamedTuple):
@@ -77,18 +80,15 @@ def claims(bench: Bench) -> Iterator[Claim]:
         group = deployment.groups[0]
         configurations = grid(deployment, group, family.asynchronous, LOADS_RPS[-1])
         rows = _rows(bench, deployment.scenario, configurations, LOADS_RPS)
-        best_us = _best_by_model(configurations, rows)
         if not family.asynchronous:
-            yield from _figure_8(best_us)
+            yield from _figure_8(_best_by_model(configurations, rows))
         table = train_table(deployment, group, family.asynchronous, make_rows=lambda *job: _rows(bench, *job))
         policies: dict[str, Any] = {
             name: {"use": name, "table": plain(table)} for name in ("mutune", "few-to-many", "time-window")
         }
         policies["adaptive"] = {"use": "adaptive", "asynchronous": family.asynchronous}
         policies["poll-interrupt"] = {"use": "poll-interrupt", "network": 8}  # the fewest that bear the crowd
-        yield from _steady_loads(
-            bench, family, policies, [min(at) for at in zip(*best_us.values(), strict=True)]
-        )
+        yield from _steady_loads(bench, family, policies, dict(zip(configurations, rows, strict=True)))
         yield from _flash_crowd(bench, family, policies)
 
 
@@ -167,6 +167,15 @@ def _figure_8(best_us: dict[str, list[float]]) -> Iterator[Claim]:
         published = FIGURE_8[model][LOADS_RPS.index(load_rps)]
         claim = f"{model}'s p99 over the best at {load_rps:,} QPS"
         yield close_to("Figure 8", claim, published, over_best(model, load_rps), 0.15, unit="x")
+    leaders = sorted({min(best_us, key=lambda model: over_best(model, rps)) for rps in (1024, 2048)})
+    yield Claim(
+        source="Figure 8",
+        claim="the model that leads at 1,024 and 2,048 QPS",
+        published="SDP",
+        simulated=", ".join(leaders),
+        fitted=False,
+        holds=leaders == ["SDP"],
+    )
     sustaining = [model for model, row in best_us.items() if row[-1] < math.inf]
     yield Claim(
         source="Figure 8",
@@ -179,18 +188,29 @@ def _figure_8(best_us: dict[str, list[float]]) -> Iterator[Claim]:
 
 
 def _steady_loads(
-    bench: Bench, family: Family, policies: dict[str, Any], best_us: list[float]
+    bench: Bench, family: Family, policies: dict[str, Any], static_us: dict[Threads, list[float]]
 ) -> Iterator[Claim]:
-    """None of these loads is one that the table was trained on."""
-    p99_us = {
-        name: [
-            result["latency_us"]["p99"]
-            for result in bench.simulate(
-                [(family.service, _steady(policies[name], rps)) for rps in LOADS_RPS]
-            )
+    """None of these loads is one that the table was trained on.
+
+    The lowest of many figures is partly luck, so the best static choices run again, beside the policies.
+    """
+
+    def by_load(chosen: list[Any]) -> list[float]:
+        runs = [
+            (family.service, _steady(threading, rps) | {"seed": 2 + trial})
+            for threading, rps in zip(chosen, LOADS_RPS, strict=True)
+            for trial in range(TRIALS)
         ]
-        for name in ("mutune", "adaptive")
-    }
+        p99_us = [result["latency_us"]["p99"] for result in bench.simulate(runs)]
+        return [fmean(p99_us[start : start + TRIALS]) for start in range(0, len(runs), TRIALS)]
+
+    rankings = [
+        sorted((row[index], str(threads)) for threads, row in static_us.items() if index < len(row))
+        for index in range(len(LOADS_RPS))
+    ]
+    finals_us = [by_load([ranking[place][1] for ranking in rankings]) for place in range(FINALISTS)]
+    best_us = [min(at_load) for at_load in zip(*finals_us, strict=True)]
+    p99_us = {name: by_load([policies[name]] * len(LOADS_RPS)) for name in ("mutune", "adaptive")}
     for name, rival, rival_us, bound in [
         ("mutune", "the best static choice", best_us, 1.05),
         ("adaptive", "mutune", p99_us["mutune"], 1.1),
