@@ -41,6 +41,8 @@ class Platform(Table, kw_only=True):
     slice: Duration = "0s"
     tick: Duration = "0s"
     context_switch: Duration = "0s"
+    block: Duration = "0s"  # to go to sleep, which keeps the next thread waiting
+    migration: Duration = "0s"  # to run on another core than last time
     poll: Duration = "0s"
     hyperthreads: bool = False
     hyperthread_speed: Annotated[float, Meta(gt=0, le=1)] = 0.625
@@ -115,6 +117,8 @@ class Platform(Table, kw_only=True):
 _NEED_SLICES = (
     "tick",
     "context_switch",
+    "block",
+    "migration",
     "hyperthreads",
     "cache_hot",
     "wake_local",

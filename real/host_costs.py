@@ -6,6 +6,7 @@ off, so that the simulator, which adds the parts up again, counts nothing twice.
 
 import os
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,7 +25,7 @@ WINDOW_IDLES_NS = (60 * US, 120 * US, 180 * US, 240 * US)  # among which a hyper
 LONG_IDLES_NS = (300 * US, 1 * MS, 5 * MS, 15 * MS)
 STALL_NS = 200 * US  # a wake-up this long is a stall, and no part of the mean
 FREEZE_NS = 10 * MS  # the host was away; one such in so short a probe says nothing of how often
-SHARES = (50, 75, 90, 97, 99, 99.9)
+SHARES = (50, 75, 90, 97, 99, 99.5, 99.7, 99.8, 99.9, 99.95, 99.98)  # close where the few long ones begin
 T = TypeVar("T")
 
 
@@ -42,6 +43,7 @@ class HostProbes:
             self._time_calls()
             self._time_wake_ups()
             self._time_sharing()
+            self._time_migration()
 
     def speeds_ns(self) -> list[float]:
         """A hand-off between two cores, round by round."""
@@ -64,6 +66,9 @@ class HostProbes:
                 np.mean([self._mean(m, probe)[1] - sending_ns[m] - receiving_ns[m] for m in sending_ns])
             )
 
+        block_ns = costs["block"] = self._block_ns(ring["send"] + switch_ns)
+        moved_ns, stayed_ns = [self._hand_off_ns(block_ns, "moved", moved) for moved in (True, False)]
+        costs["migration"] = moved_ns - stayed_ns
         costs["wake_local"] = beyond_channel_ns("same core") - switch_ns
         costs["wake_send"] = np.mean([self._mean(m, SHORT_IDLE_NS)[0] - sending_ns[m] for m in sending_ns])
         costs["wake_interrupt"] = beyond_channel_ns("busy core") - beyond_channel_ns("same core")
@@ -73,7 +78,8 @@ class HostProbes:
         polled_ns = [ns for ns in WINDOW_IDLES_NS if beyond_channel_ns(ns) < (fast_ns + slow_ns[0][1]) / 2]
         costs["halt_poll_max"] = max(polled_ns, default=0) + WINDOW_IDLES_NS[0] / 2
         costs["timer_overshoot"] = self._mean("timer") - fast_ns - costs["epoll"]
-        costs["sleep"] = self._median("loss to a timer") - self._median("timer on a busy core") - switch_ns
+        after_timer_ns = self._median("loss to a timer") - self._median("timer on a busy core")
+        costs["sleep"] = after_timer_ns - block_ns - switch_ns
         costs["tick"], costs["slice"] = self._median("turn", False), self._median("turn", True)
         return (
             {"linux": ".".join(re.findall(r"\d+", os.uname().release)[:2])}
@@ -90,6 +96,17 @@ class HostProbes:
         per_byte_ns = (both_ends_ns(large) - both_ends_ns(small)) / (large - small) / 2
         overflow_ns = (both_ends_ns(small) - both_ends_ns(0)) / 2 - small * per_byte_ns
         return {"send": send_ns, "receive": receive_ns, "per_kb": 1024 * per_byte_ns, "overflow": overflow_ns}
+
+    def _block_ns(self, priced_ns: float) -> float:
+        """An echo that preempts its pinger answers and goes back to sleep before the send returns."""
+        sent_ns, heard_ns = self._all("ring", "same core").T
+        after_ns = (sent_ns - heard_ns)[sent_ns > heard_ns]
+        return max(0, float(np.median(after_ns)) - priced_ns) if len(after_ns) else 0
+
+    def _hand_off_ns(self, block_ns: float, *key: Any) -> float:
+        """Within one core. An echo that does not preempt its pinger also waits for that to go to sleep."""
+        sent_ns, heard_ns = self._all(*key).T
+        return float(np.median(heard_ns - block_ns * (sent_ns <= heard_ns)))
 
     def _noise(self) -> dict[str, Any]:
         interrupts_ns = self._all("interrupts")
@@ -150,6 +167,28 @@ class HostProbes:
         for looks in (False, True):
             for rival in [self._on(self._there, interruptions_ns, 50 * MS, looks) for _ in range(2)]:
                 self._samples["turn", looks].append(rival.result()[rival.result() > STALL_NS])
+
+    def _time_migration(self) -> None:
+        """A sleeper that last ran on the other core, or on this one, is woken on this one."""
+        pinger, echo = [Endpoint(end, "block") for end in new_channel("ring")]
+        thread_id: Future[int] = Future()
+        turns, gap_ns = self._probe_ns // MS + 1, np.array([SHORT_IDLE_NS])
+
+        def answer() -> None:
+            thread_id.set_result(threading.get_native_id())
+            echo.echo(4 * turns)
+
+        def ping_on(cpu: int) -> Any:
+            os.sched_setaffinity(thread_id.result(), {cpu})
+            return pinger.pings_ns(gap_ns)
+
+        def take_turns() -> None:
+            for last in [self._here, self._there] * turns:
+                ping_on(last)
+                self._samples["moved", last != self._here].append(ping_on(self._here))
+
+        for probe in [self._on(self._here, answer), self._on(self._here, take_turns)]:
+            probe.result()
 
     def _ping(
         self, key: tuple[str, Any], gaps_ns: Any, waiting: str = "block", cpu: int | None = None

@@ -14,7 +14,7 @@ cdef void _interrupt(Core* core) noexcept nogil
 cdef int _wake(Runner* runner) except -1 nogil
 cdef bint _admit(Core* core, Runner* runner, int64_t interrupt_ns) except -1 nogil
 cdef int _switch(Core* core) except -1 nogil
-cdef int _run_next(Core* core, Runner* last) except -1 nogil
+cdef int _run_next(Core* core, Runner* last, int64_t leaving_ns) except -1 nogil
 cdef inline int _set_busy(Core* core, bint busy) except -1 nogil
 cdef void _withdraw(Runner* runner) noexcept nogil
 cdef int _balance(Core* core) except -1 nogil

@@ -48,7 +48,7 @@ def sleep(runner: Runner) -> int:
         insert(core, runner)
     else:
         leave(core, runner)
-    return _run_next(core, runner)
+    return _run_next(core, runner, core.tunables.block_ns)
 
 
 def give_way(runner: Runner) -> int:
@@ -180,10 +180,10 @@ def _switch(core: Core) -> int:
         lost_core(runner, core)
         joined_queue(runner)
     insert(core, runner)
-    return _run_next(core, runner)
+    return _run_next(core, runner, 0)
 
 
-def _run_next(core: Core, last: Runner) -> int:
+def _run_next(core: Core, last: Runner, leaving_ns: int) -> int:
     core.must_switch = False
     runner = take_next(core) if core.first else cython.NULL
     if not runner and core.domain.waiting:
@@ -196,7 +196,7 @@ def _run_next(core: Core, last: Runner) -> int:
         core.idle_since_ns = core.clock.now_ns
         return _set_busy(core, False)
     runner.state = ON_CORE
-    switch_ns = core.tunables.context_switch_ns if runner != last else 0
+    switch_ns = leaving_ns + core.tunables.context_switch_ns if runner != last else 0
     runner.remaining_ns += switch_ns
     if cython.unlikely(runner.meter):
         gained_core(runner, 0, switch_ns)

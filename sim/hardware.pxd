@@ -17,6 +17,8 @@ cdef struct Tunables:
     int64_t slice_ns
     int64_t tick_ns
     int64_t context_switch_ns
+    int64_t block_ns
+    int64_t migration_ns
     int64_t cache_hot_ns
     double speeds[2]  # of a core, by whether its sibling is busy
     double stretches[2]

@@ -23,6 +23,8 @@ def fill_tunables(tunables: Tunables, arena: Arena, platform: Platform) -> int:
     tunables.slice_ns = nanoseconds(platform.slice)
     tunables.tick_ns = nanoseconds(platform.tick)
     tunables.context_switch_ns = nanoseconds(platform.context_switch)
+    tunables.block_ns = nanoseconds(platform.block)
+    tunables.migration_ns = nanoseconds(platform.migration)
     tunables.cache_hot_ns = nanoseconds(platform.cache_hot)
     tunables.speeds = [1, platform.hyperthread_speed]
     tunables.stretches = [1, 1 / platform.hyperthread_speed]

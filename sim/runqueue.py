@@ -22,7 +22,9 @@ def join(core: Core, runner: Runner) -> None:
     else:
         runner.virtual_ns = core.virtual_sum_ns = 0
     runner.virtual_deadline_ns = runner.virtual_ns + core.tunables.slice_ns
-    runner.core = core
+    if runner.core != core:
+        runner.core = core
+        runner.remaining_ns += core.tunables.migration_ns
     core.members += 1
     core.virtual_sum_ns += runner.virtual_ns
 

@@ -118,7 +118,12 @@ class _Empties:
             }
             for name, functions in applications.items()
         }
-        self._measured_us: dict[str, list[float]] = {name: [] for name in applications}
+        # Unpinned, since much of what its lock costs is that its threads take it on different cores.
+        self._scenarios["mid-tier"] = self._scenarios["chain"] | {
+            "runtime": {"preset": "mutune", "cores": 2, "workers": 1},
+            "policies": {"threading": "SIB4"},
+        }
+        self._measured_us: dict[str, list[float]] = {name: [] for name in self._scenarios}
 
     def run_round(self) -> None:
         for name, scenario in self._scenarios.items():
@@ -126,14 +131,20 @@ class _Empties:
 
     def own_costs(self, platform: dict[str, Any]) -> dict[str, str]:
         costs = dict.fromkeys(("generator", "gateway", "dispatch", "worker", "handler"), "0ns")
-        left_ns = {}
-        for name, scenario in self._scenarios.items():
-            simulated_us = simulate(scenario | {"platform": platform | costs}).latency_us.p50 or 0
-            left_ns[name] = (median(self._measured_us[name]) - simulated_us) * US
+        left_ns = {name: self._left_ns(name, platform | costs) for name in ("leaf", "chain", "handler")}
         # A call within the node is two messages for the dispatcher and two for workers. A request has three
         # of those, and two each for the gateway and the generator.
         inner_ns = max(0, left_ns["chain"] - left_ns["leaf"]) / CHAIN_CALLS / 4
         outer_ns = max(0, left_ns["leaf"] - 3 * inner_ns) / 4
         handler_ns = max(0, left_ns["handler"] - left_ns["chain"]) / CHAIN_CALLS
         own_ns = (outer_ns, outer_ns, inner_ns, inner_ns, handler_ns)
-        return {key: f"{round(cost_ns)}ns" for key, cost_ns in zip(costs, own_ns, strict=True)}
+        costs = {key: f"{round(cost_ns)}ns" for key, cost_ns in zip(costs, own_ns, strict=True)}
+        # How often a request waits for the mid-tier's lock is the simulator's to say.
+        free_ns, held_ns = [
+            self._left_ns("mid-tier", platform | costs | {"server_lock": hold}) for hold in ("0s", "1us")
+        ]
+        return costs | {"server_lock": f"{round(US * max(0, free_ns) / max(US, free_ns - held_ns))}ns"}
+
+    def _left_ns(self, name: str, platform: dict[str, Any]) -> float:
+        simulated_us = simulate(self._scenarios[name] | {"platform": platform}).latency_us.p50 or 0
+        return (median(self._measured_us[name]) - simulated_us) * US

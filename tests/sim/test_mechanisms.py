@@ -88,6 +88,24 @@ def test_a_slice_ends_only_at_a_tick_and_each_switch_costs():
     assert latencies_us(scenario) == [3000, 6002]
 
 
+def test_a_thread_that_goes_to_sleep_keeps_the_next_waiting():
+    functions = {"f": {"steps": [{"work": "100us"}], "workers": 2}}
+    platform = SLICED | {"block": "5us"}
+    scenario = ideal(functions, load=arriving(0, 0), platform=platform, runtime={"cores": 1})
+    assert latencies_us(scenario) == [100, 205]
+
+
+def test_only_a_thread_that_changes_cores_pays_for_a_migration():
+    functions = {"f": {"steps": [{"work": "exp(100us)"}], "workers": 4}}
+    load, platform = {"rate": 3000}, SLICED | {"migration": "20us"}
+    for cores, is_slower in [(1, False), (2, True)]:
+        free, costly = (
+            simulate(ideal(functions, load=load, platform=costs, runtime={"cores": cores})).latency_us.mean
+            for costs in (SLICED, platform)
+        )
+        assert (costly > free) == is_slower
+
+
 def test_a_light_sleeper_preempts_a_thread_that_has_used_its_slice():
     functions = {"long": [{"work": "50ms"}], "short": [{"wait": "2ms"}, {"work": "5us"}]}
     scenario = ideal(
