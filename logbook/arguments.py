@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True, annotation_typing=False
 """Checks on what handlers pass to the log and its libraries."""
 
 import math
@@ -6,6 +7,7 @@ import reprlib
 from collections.abc import Iterable
 from typing import Any
 
+import cython
 import msgspec
 
 from tailtwin.logbook.messages import Tag
@@ -13,22 +15,22 @@ from tailtwin.logbook.seqnums import END
 from tailtwin.model.logbook import MAX_DATA_BYTES, MAX_NAME_LENGTH, MAX_TAGS
 from tailtwin.model.units import SECOND, nanoseconds
 
+_MAX_NAME_LENGTH = cython.declare(cython.Py_ssize_t, MAX_NAME_LENGTH)
 _encode_json = msgspec.json.Encoder().encode
 
 
 def as_name(name: object, what: str) -> str:
     """Text, or a whole number, which stands for its digits."""
-    if type(name) is not str:
-        if not isinstance(name, str | int):
-            raise TypeError(f"{what} must be a string, not {type(name).__name__}")
-        name = str(name)
-    if not 0 < len(name) <= MAX_NAME_LENGTH or "\0" in name:
+    if not isinstance(name, (str, int)):
+        raise TypeError(f"{what} must be a string, not {type(name).__name__}")
+    text = str(name)
+    if not 0 < len(text) <= _MAX_NAME_LENGTH or "\0" in text:
         raise ValueError(
-            f"{what} must have 1 to {MAX_NAME_LENGTH} characters and no NUL: {reprlib.repr(name)}"
+            f"{what} must have 1 to {MAX_NAME_LENGTH} characters and no NUL: {reprlib.repr(text)}"
         )
-    if not name.isascii():
-        name.encode()  # A lone surrogate must fail here, and not in a batch of other handlers' requests.
-    return name
+    if not text.isascii():
+        text.encode()  # A lone surrogate must fail here, and not in a batch of other handlers' requests.
+    return text
 
 
 def as_tag(tag: Any) -> Tag:

@@ -67,7 +67,7 @@ class LogBook:
 
     async def set_aux(self, seqnum: int, aux: bytes) -> None:
         """Cache something beside a record, on this node, for as long as there is room."""
-        request = SetAux(as_bound(seqnum), self._aux_name, as_data(aux, "auxiliary data"))
+        request = SetAux({(as_bound(seqnum), self._aux_name): as_data(aux, "auxiliary data")})
         if self.shelf.port.settings.aux:
             await self.shelf.port.ask(request)
 

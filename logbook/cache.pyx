@@ -7,7 +7,7 @@ overwrites anything, so a reader that finds the head unmoved past its item has a
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memcpy
 
 from tailtwin.logbook.sharing cimport fence, hashed, load, store
@@ -18,22 +18,9 @@ cdef enum:
     MARK_BITS = 12  # of a slot: some of its key's hash, beneath the item's place in words
 
 
-cdef struct Item:
-    uint64_t seqnum
-    uint32_t name_bytes
-    uint32_t value_bytes
-
-
 @cython.final
 cdef class Cache:
     """Values by sequence number and name, in `memory`, which starts as zeros."""
-
-    cdef const unsigned char[::1] memory
-    cdef uint64_t* head  # all the bytes that were ever written, plus one turn of the ring
-    cdef uint64_t* slots
-    cdef char* ring
-    cdef uint64_t buckets
-    cdef uint64_t ring_bytes
 
     def __init__(self, memory):
         self.memory = memory
@@ -44,7 +31,7 @@ cdef class Cache:
             self.ring = <char*>(self.slots + self.buckets * WAYS)
             self.ring_bytes = (len(self.memory) - (self.ring - <char*>self.head)) // 8 * 8
 
-    def get(self, uint64_t seqnum, str name not None):
+    cpdef bytes get(self, uint64_t seqnum, str name):
         cdef Py_ssize_t name_bytes
         cdef const char* key = PyUnicode_AsUTF8AndSize(name, &name_bytes)
         cdef uint64_t code = hashed(seqnum, key, name_bytes), place
@@ -90,17 +77,17 @@ cdef class Cache:
         memcpy(<char*>(item + 1) + name_bytes, <const char*>value, len(value))
         store(slot, place // 8 << MARK_BITS | code >> (64 - MARK_BITS))
 
-    cdef inline uint64_t* _bucket(self, uint64_t code) noexcept:
+    cdef uint64_t* _bucket(self, uint64_t code) noexcept:
         return self.slots + code % self.buckets * WAYS
 
-    cdef inline Item* _item(self, uint64_t place) noexcept:
+    cdef Item* _item(self, uint64_t place) noexcept:
         return <Item*>(self.ring + place % self.ring_bytes)
 
-    cdef inline uint64_t _room(self, uint64_t place) noexcept:
+    cdef uint64_t _room(self, uint64_t place) noexcept:
         """What lies between an item's header and the ring's end: an overwritten size may claim more."""
         return self.ring_bytes - place % self.ring_bytes - sizeof(Item)
 
-    cdef inline bint _is_kept(self, uint64_t place) noexcept:
+    cdef bint _is_kept(self, uint64_t place) noexcept:
         return load(self.head) <= place + self.ring_bytes
 
     cdef uint64_t _match(

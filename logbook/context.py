@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """Gives handlers a `ctx` that has the log, and passes a LogBook and a position along with their calls.
 
 What a callee inherits goes in an envelope before its payload, and comes back before its output. An envelope
@@ -8,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
+import cython
 import msgspec
 
 from tailtwin.logbook.arguments import as_data
@@ -77,6 +79,7 @@ class Binding:
         return enveloped(self.mark, ctx.bequest(), "", output or drawn_bytes(script, function.output_size))
 
 
+@cython.cclass
 class LogContext(Invocation):
     """The rest of `model.context.Context` is the world's own `script`."""
 
@@ -91,7 +94,7 @@ class LogContext(Invocation):
         identity: str,
     ) -> None:
         self._binding, self._script, self.random = binding, script, script.random
-        super().__init__(port, name, payload, heritage, identity)
+        Invocation.__init__(self, port, name, payload, heritage, identity)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._script, name)

@@ -52,7 +52,8 @@ class Engine(Role):
         elif isinstance(request, Read):
             self._reader.read(request, reply)
         else:
-            self.cache.put(request.seqnum, request.name, request.aux)
+            for (seqnum, name), aux in request.values.items():
+                self.cache.put(seqnum, name, aux)
             reply(None)
 
     def tends(self, book: str) -> bool:

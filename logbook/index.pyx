@@ -15,54 +15,12 @@ from tailtwin.logbook.sharing cimport fence, hashed, load, store
 from tailtwin.logbook import seqnums
 
 cdef enum:
-    LOGS = 32
-    ORDERS = 48  # a block has 2 ** order bytes
     FIRST_BYTES = 16384
     FIRST_BUCKETS = 64
     TRIES = 2000
 
 cdef int POSITION_BITS = seqnums.POSITION_BITS
 assert LOGS == seqnums.MAX_LOGS
-
-
-cdef struct Header:
-    uint64_t changes
-    uint64_t size_bytes
-    uint64_t used_bytes
-    uint64_t buckets  # each is the offset of its first row
-    uint64_t bucket_count
-    uint64_t row_count
-    uint64_t start  # readers are held to this position at least
-    uint64_t is_whole  # every log is here, so a worker need not know which has its book
-    uint64_t term  # every earlier one is wholly here
-    uint64_t frontiers[LOGS]  # of that term: all below is here
-    uint64_t unused[ORDERS]
-
-
-cdef struct Cell:
-    uint64_t seqnum
-    uint64_t shard
-
-
-cdef struct Row:  # its key follows it
-    uint64_t next_in_bucket
-    uint64_t next_in_book
-    uint64_t owner  # 0 for a book. For a tag, its book's offset, plus 1 if the tag is a number.
-    uint64_t cells
-    uint64_t count
-    uint64_t floor  # these four are a book's: what lies below is trimmed,
-    uint64_t floor_position  # as of this position
-    uint32_t tag_count
-    uint32_t unswept  # records that were trimmed since its rows were last swept
-    uint32_t key_bytes
-    uint32_t order  # of its cells
-
-
-cdef struct Key:
-    uint64_t owner
-    const char* text
-    Py_ssize_t size_bytes
-    int64_t number
 
 
 cdef inline int set_key(Key* key, uint64_t book, object name) except -1:
@@ -98,12 +56,6 @@ cdef inline uint64_t first_from(Cell* cells, uint64_t count, uint64_t seqnum) no
 cdef class Index:
     """`memory(size_bytes)` gives the block, grown to that size with zeros."""
 
-    cdef object memory
-    cdef const unsigned char[::1] block
-    cdef char* base
-    cdef Header* header
-    cdef uint64_t size_bytes
-
     def __init__(self, memory):
         self.memory = memory
         self._map(FIRST_BYTES)
@@ -114,6 +66,11 @@ cdef class Index:
         `seqnum` is 0 if there is no such record. The whole is `None` if the index is behind the reader, or
         lacks some logs and the reader does not know that the book's `is_held`.
         """
+        place = self.locate(book, tag, bound, forward, position, is_held)
+        return (place.seqnum, place.shard, place.floor, place.position) if place.position else None
+
+    cdef Place locate(self, str book, tag, uint64_t bound, bint forward, uint64_t position, bint is_held):
+        """Like `find`, with a position of 0 for `None`."""
         cdef Cell found
         cdef Row shelf
         cdef uint64_t changes
@@ -131,8 +88,8 @@ cdef class Index:
             fence()
             if load(&self.header.changes) == changes:
                 position = max(position, shelf.floor_position, found.seqnum + 1)
-                return (found.seqnum, found.shard, shelf.floor, position) if is_ready else None
-        return None
+                return Place(found.seqnum, found.shard, shelf.floor, position if is_ready else 0)
+        return Place(0, 0, 0, 0)
 
     def clear(self):
         """Forget everything, and answer nobody until `open` is called."""
@@ -189,20 +146,20 @@ cdef class Index:
     def used_bytes(self):
         return self.header.used_bytes
 
-    cdef inline void _begin(self) noexcept:
+    cdef void _begin(self) noexcept:
         store(&self.header.changes, self.header.changes + 1)
         fence()
 
-    cdef inline void _end(self) noexcept:
+    cdef void _end(self) noexcept:
         store(&self.header.changes, self.header.changes + 1)
 
-    cdef inline Row* _row(self, uint64_t offset) noexcept:
+    cdef Row* _row(self, uint64_t offset) noexcept:
         return <Row*>(self.base + offset)
 
-    cdef inline bint _holds(self, uint64_t offset, uint64_t count, uint64_t each_bytes) noexcept:
+    cdef bint _holds(self, uint64_t offset, uint64_t count, uint64_t each_bytes) noexcept:
         return offset <= self.size_bytes and count <= (self.size_bytes - offset) // each_bytes
 
-    cdef inline bint _covers(self, uint64_t position) noexcept:
+    cdef bint _covers(self, uint64_t position) noexcept:
         cdef uint64_t log = position >> POSITION_BITS
         return log // LOGS < self.header.term or position <= self.header.frontiers[log % LOGS]
 

@@ -27,7 +27,7 @@ class _Family:
     def note_change(self, *parts: str) -> None:
         if parts[0] in _COMPACTORS:
             if parts not in self._compactors:
-                self._compactors[parts] = _COMPACTORS[parts[0]](self._shelf.sibling(*parts))
+                self._compactors[parts] = _COMPACTORS[parts[0]](self._shelf.sibling(FAMILY_MARK.join(parts)))
             self._changed[parts] = None
 
     async def sweep(self) -> bool:

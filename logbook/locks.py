@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tailtwin.logbook.machine import Machine, data_at
+from tailtwin.logbook.machine import Machine
 from tailtwin.logbook.shelf import Shelf, encode
 
 BOOK = "locks"
@@ -22,7 +22,7 @@ _decode = msgspec.msgpack.Decoder(Link).decode
 
 class Locks(Machine):
     async def apply(self, shelf: Shelf, name: str, state: bytes, seqnum: int) -> bytes:
-        link = _decode(await data_at(shelf, seqnum))
+        link = _decode(await shelf.data_at(seqnum))
         if link.seqnum != (_decode(state).seqnum if state else 0):
             return state
         return b"" if link.is_last else encode(Link(seqnum, link.holder, link.workflow))

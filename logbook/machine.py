@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """State machines that are replayed from the log: one for each name, from the records with that tag.
 
 A record's auxiliary data is the state after it, so a replay starts at the last record that has any. Failing
@@ -5,8 +6,7 @@ that it starts at a checkpoint, which garbage collection appends before it trims
 empty.
 """
 
-from contextlib import suppress
-
+import cython
 import msgspec
 
 from tailtwin.logbook.errors import Expired
@@ -26,6 +26,7 @@ class Checkpoint(msgspec.Struct, array_like=True):
 _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
 
 
+@cython.cclass
 class Machine:
     def __init__(self, shelf: Shelf) -> None:
         self.shelf = shelf
@@ -33,6 +34,14 @@ class Machine:
     async def apply(self, shelf: Shelf, name: str, state: bytes, seqnum: int) -> bytes:
         """The state after a record."""
         raise NotImplementedError
+
+    async def apply_all(self, shelf: Shelf, name: str, state: bytes, seqnums: list[int]) -> bytes:
+        """It also remembers the states that later reads are likely to want."""
+        for left, seqnum in enumerate(seqnums, -len(seqnums)):
+            state = await self.apply(shelf, name, state, seqnum)
+            if -left <= STATES_REMEMBERED:
+                shelf.view.remember(seqnum, name, state)
+        return state
 
     def needs(self, state: bytes) -> int:
         """The first record that may be read from this state on, beyond those that are applied."""
@@ -44,25 +53,53 @@ class Machine:
 
     async def state(self, name: str, before: int = END) -> bytes:
         """The state after all the records below `before`."""
+        if (state := self.state_at_hand(name, before)) is not None:
+            if pause := self.shelf.port.after_direct_read():
+                await pause
+            return state
         while True:
             found = await self.shelf.find(name, before, False, False, name)
             if found.aux is not None and self.needs(found.aux) >= found.floor:
                 return found.aux
             if before < found.floor:
                 raise Expired("the snapshot is too old: raise logbook.retention, or finish sooner")
-            with suppress(Retrimmed):
-                if found.floor == self.shelf.floor:
+            if found.floor == self.shelf.floor:
+                try:
                     return await self._replay(self.shelf.pinned(), name, before, found)
+                except Retrimmed:
+                    continue
+
+    def state_at_hand(self, name: str, before: int) -> bytes | None:
+        """What `state` would give, if that takes no waiting and no replay."""
+        shelf = self.shelf
+        seqnum = shelf.locate(name, before, False)
+        floor = shelf.floor
+        if seqnum > 0:
+            state = shelf.view.aux(seqnum, name)
+            return state if state is not None and self.needs(state) >= floor else None
+        if seqnum < 0 or before < floor:
+            return None
+        seqnum = shelf.locate(CHECKPOINT_MARK + name, END, False) if floor else 0
+        if seqnum < 0 or shelf.floor != floor:
+            return None
+        if not seqnum:
+            return b""
+        entry = shelf.view.entry(seqnum)
+        checkpoint = entry and _decode_checkpoint(entry.data)
+        return checkpoint.state if checkpoint and self._can_start_at(checkpoint, floor, before) else None
 
     async def checkpoint(self, shelf: Shelf, name: str, before: int) -> Checkpoint:
         """One from which a replay up to `before` finds every record that it needs."""
         found = await shelf.find(CHECKPOINT_MARK + name, END, False)
         while found.entry:
             checkpoint = _decode_checkpoint(found.entry.data)
-            if shelf.floor <= checkpoint.before <= before and self.needs(checkpoint.state) >= shelf.floor:
+            if self._can_start_at(checkpoint, shelf.floor, before):
                 return checkpoint
             found = await shelf.find(CHECKPOINT_MARK + name, found.seqnum, False)
         return Checkpoint(max(1, shelf.floor), b"")
+
+    def _can_start_at(self, checkpoint: Checkpoint, floor: int, before: int) -> bool:
+        return floor <= checkpoint.before <= before and self.needs(checkpoint.state) >= floor
 
     async def _replay(self, shelf: Shelf, name: str, before: int, found: Found) -> bytes:
         checkpoint = await self.checkpoint(shelf, name, before)
@@ -73,16 +110,7 @@ class Machine:
                 break
             missing.append(found.seqnum)
             found = await shelf.find(name, found.seqnum, False, False, name)
-        while missing:
-            seqnum = missing.pop()
-            state = await self.apply(shelf, name, state, seqnum)
-            if len(missing) < STATES_REMEMBERED:
-                shelf.remember(seqnum, name, state)
+        if missing:
+            state = await self.apply_all(shelf, name, state, missing[::-1])
+            shelf.port.share_aux()
         return state
-
-
-async def data_at(shelf: Shelf, seqnum: int) -> bytes:
-    """Of a record that is known to be in a pinned book."""
-    entry = (await shelf.find(None, seqnum, True)).entry
-    assert entry is not None
-    return entry.data

@@ -162,9 +162,7 @@ class Located(Message):
 
 
 class SetAux(msgspec.Struct, array_like=True, tag=True, gc=False):
-    seqnum: int
-    name: str
-    aux: bytes
+    values: dict[tuple[int, str], bytes]  # by sequence number and name
 
 
 class Append(Entry, tag=True):

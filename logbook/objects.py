@@ -1,12 +1,14 @@
+# cython: boundscheck=True, wraparound=True
 """The state machine of durable objects: which commits succeed, and what they change.
 
 A commit names the snapshot that it read, and is only a proposal. It succeeds unless, since that snapshot, a
 commit that succeeded wrote one of the same objects. Every reader works that out for itself.
 """
 
+import cython
 import msgspec
 
-from tailtwin.logbook.machine import Machine, data_at
+from tailtwin.logbook.machine import Machine
 from tailtwin.logbook.seqnums import END
 from tailtwin.logbook.shelf import Shelf
 
@@ -15,9 +17,8 @@ VERSION_BYTES = 8  # A state is the seqnum of the object's last write, and then 
 _VERDICT = "\0"
 _COMMITS_KEPT = 16
 
-Change = tuple[
-    int, int, bytes
-]  # of an object's JSON: bytes kept at its start and at its end, and what is between
+# Of an object's JSON: how many bytes are kept at its start and at its end, and what comes between them.
+Change = tuple[int, int, bytes]
 
 
 class Commit(msgspec.Struct, array_like=True):
@@ -28,16 +29,15 @@ class Commit(msgspec.Struct, array_like=True):
 _decode_commit = msgspec.msgpack.Decoder(Commit).decode
 
 
+@cython.locals(old=bytes, new=bytes, head=cython.Py_ssize_t, tail=cython.Py_ssize_t)
 def change_between(old: bytes, new: bytes) -> Change:
-    head = _shared_bytes(old, new)
-    tail = _shared_bytes(old[head:][::-1], new[head:][::-1])
+    head = tail = 0
+    shorter = min(len(old), len(new))
+    while head < shorter and old[head] == new[head]:
+        head += 1
+    while head + tail < shorter and old[-1 - tail] == new[-1 - tail]:
+        tail += 1
     return head, tail, new[head : len(new) - tail]
-
-
-def _shared_bytes(one: bytes, other: bytes) -> int:
-    """How long their common start is. As numbers, they first differ at the top bit of their xor."""
-    length = min(len(one), len(other))
-    return length - ((int.from_bytes(one[:length]) ^ int.from_bytes(other[:length])).bit_length() + 7) // 8
 
 
 def version_of(state: bytes) -> int:
@@ -50,16 +50,8 @@ def state_of(seqnum: int, text: bytes) -> bytes:
 
 class Objects(Machine):
     def __init__(self, shelf: Shelf) -> None:
-        super().__init__(shelf)
+        Machine.__init__(self, shelf)
         self._commits: dict[int, Commit] = {}
-
-    async def text(self, name: str, before: int = END) -> bytes:
-        state = self.shelf.aux_in_place(name, before)
-        if state is None:
-            state = await self.state(name, before)
-        elif pause := self.shelf.port.after_direct_read():
-            await pause
-        return state[VERSION_BYTES:]
 
     async def apply(self, shelf: Shelf, name: str, state: bytes, seqnum: int) -> bytes:
         if not await self.succeeded(shelf, seqnum):
@@ -71,9 +63,10 @@ class Objects(Machine):
 
     async def compacted(self, shelf: Shelf, name: str, state: bytes, before: int) -> bytes:
         """A deleted object is forgotten once no commit that could conflict with its deletion can succeed."""
-        if len(state) == VERSION_BYTES and version_of(state) < int.from_bytes(await data_at(shelf, before)):
-            return b""
-        return state
+        if len(state) != VERSION_BYTES:
+            return state
+        previous_horizon = int.from_bytes(await shelf.data_at(before))
+        return b"" if version_of(state) < previous_horizon else state
 
     async def succeeded(self, shelf: Shelf, seqnum: int) -> bool:
         """A verdict may hang on a rival's, and so on for as long as contention lasted: hence the stack."""
@@ -84,7 +77,7 @@ class Objects(Machine):
         while undecided:
             outcome = await self._judge(shelf, undecided[-1], verdicts)
             if isinstance(outcome, bool):
-                shelf.remember(undecided[-1], _VERDICT, b"y" if outcome else b"n")
+                shelf.view.remember(undecided[-1], _VERDICT, b"y" if outcome else b"n")
                 verdicts[undecided.pop()] = outcome
             else:
                 undecided.append(outcome)
@@ -120,7 +113,7 @@ class Objects(Machine):
         """A commit of many objects would otherwise be decoded for each of them."""
         commit = self._commits.get(seqnum)
         if commit is None:
-            commit = _decode_commit(await data_at(shelf, seqnum))
+            commit = _decode_commit(await shelf.data_at(seqnum))
             if len(self._commits) >= _COMMITS_KEPT:
                 self._commits.clear()
             self._commits[seqnum] = commit

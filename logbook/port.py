@@ -3,10 +3,9 @@
 from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
-from tailtwin.logbook.cache import Cache
 from tailtwin.logbook.database import Database
-from tailtwin.logbook.index import Index
-from tailtwin.logbook.messages import Answer, Request, SetAux
+from tailtwin.logbook.messages import Answer, Request
+from tailtwin.logbook.view import View
 from tailtwin.model.logbook import Logbook
 
 T = TypeVar("T")
@@ -16,15 +15,8 @@ class Port(Protocol):
     """A worker's way to its node's engine."""
 
     settings: Logbook
-    unsent_aux: dict[tuple[int, str], bytes]  # told, but perhaps not in the cache yet
+    view: View
     queue_shards: dict[str, int]  # what this process has learnt of the queues
-
-    @property
-    def index(self) -> Index | None:
-        """The engine's own, if the worker may read it in place."""
-
-    @property
-    def cache(self) -> Cache: ...
 
     @property
     def wall_ns(self) -> int:
@@ -33,11 +25,11 @@ class Port(Protocol):
     def unique(self) -> str:
         """A name that nobody else ever gets."""
 
-    @property
-    def ask(self) -> Callable[[Request], Awaitable[Answer]]:
+    def ask(self, request: Request) -> Awaitable[Answer]:
         """The request is under way whether or not it is awaited yet."""
 
-    def tell(self, aux: SetAux) -> None: ...
+    def share_aux(self) -> None:
+        """Move `view.unsent_aux` to the cache, soon."""
 
     def after_direct_read(self) -> Awaitable[object] | None:
         """Such a read waits for nothing, so a loop of them must be made to let others run."""

@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """`ctx.queue(name)`: a sharded queue, in order within each shard."""
 
 from collections.abc import Callable
@@ -5,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from zlib import crc32
 
+import cython
 import msgspec
 
 from tailtwin.logbook.arguments import as_data, as_name, as_time_ns
@@ -12,6 +14,7 @@ from tailtwin.logbook.errors import LogError
 from tailtwin.logbook.seqnums import END
 from tailtwin.logbook.shards import NEWS, Ack, Cancel, Lease, Pop, Push, Release, Reserve, Shards
 from tailtwin.logbook.shelf import Shelf, encode
+from tailtwin.logbook.terms import FAMILY_MARK
 from tailtwin.logbook.workflow import Workflow
 
 BOOK = "queue"
@@ -42,6 +45,7 @@ class Message:
             await self._queue.command(self.shard, Release(self.id, self._owner), NEWS)
 
 
+@cython.cclass
 class Queue:
     def __init__(
         self, shelf: Shelf, name: str, shards: int | None, workflow: Callable[[str], Workflow | None]
@@ -49,7 +53,7 @@ class Queue:
         if shards is not None and not (isinstance(shards, int) and 1 <= shards <= MAX_SHARDS):
             raise ValueError(f"a queue has 1 to {MAX_SHARDS} shards, not {shards!r}")
         self.name = as_name(name, "a queue's name")
-        self._shelf = shelf.sibling(BOOK, self.name)
+        self._shelf = shelf.sibling(f"{BOOK}{FAMILY_MARK}{self.name}")
         self._shards, self._wanted_shards, self._workflow = Shards(self._shelf), shards, workflow
 
     async def push(self, data: bytes, *, key: str | None = None, shard: int | None = None) -> None:
@@ -119,7 +123,7 @@ class Queue:
     async def _choose(self, shard: int | None, key: str | None = None) -> list[int]:
         """The shards that may be used, in the order to try them."""
         count = self._shelf.port.queue_shards.get(self._shelf.name) or await self._learn_shape()
-        if self._wanted_shards not in (None, count):
+        if self._wanted_shards and self._wanted_shards != count:
             raise ValueError(
                 f"the queue {self.name!r} was made with {count} shards, not {self._wanted_shards}"
             )
@@ -166,7 +170,7 @@ class Queue:
                 if found.entry and found.seqnum == seqnum:
                     data = _decode_push(found.entry.data).data
                     return Message(seqnum, data, number, shard.leases[seqnum].deliveries, self, owner)
-            elif shard.lapsed(now_ns) or await self._shards.next_message(self._shelf, number, shard):
+            elif shard.lapsed(now_ns) or await self._shards.has_message(number, shard):
                 if len(shard.leases) >= MAX_LEASES and not shard.lapsed(now_ns):
                     raise LogError(
                         f"{MAX_LEASES:,} messages of one shard of {self.name!r} await acknowledgement"

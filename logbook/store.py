@@ -1,15 +1,16 @@
+# cython: boundscheck=True, wraparound=True
 """`ctx.store`: named JSON objects, with snapshot-isolated transactions."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import cython
 import msgspec
 
 from tailtwin.logbook.arguments import as_json, as_name
 from tailtwin.logbook.errors import Expired
-from tailtwin.logbook.objects import Commit, Objects, change_between, state_of
+from tailtwin.logbook.objects import VERSION_BYTES, Commit, Objects, change_between, state_of
 from tailtwin.logbook.seqnums import END
 from tailtwin.logbook.shelf import Retrimmed, Shelf, encode
 from tailtwin.logbook.workflow import Workflow
@@ -20,6 +21,7 @@ Object = dict[str, Any]
 _decode = msgspec.json.Decoder().decode
 
 
+@cython.cclass
 class Transaction:
     """Reads see one snapshot, and its own writes. It needs no ending unless it is to be committed."""
 
@@ -36,7 +38,12 @@ class Transaction:
         name = as_name(name, "an object's name")
         text = self._written.get(name)
         if text is None:
-            text = self._read[name] = await self._objects.text(name, self._snapshot)
+            state = self._objects.state_at_hand(name, self._snapshot)
+            if state is None:
+                state = await self._objects.state(name, self._snapshot)
+            elif pause := self._objects.shelf.port.after_direct_read():
+                await pause
+            text = self._read[name] = state[VERSION_BYTES:]
         return _decode(text) if text else {}
 
     def put(self, name: str, value: Object) -> None:
@@ -79,13 +86,17 @@ class Transaction:
             await shelf.end()
             if seqnum < shelf.floor:
                 raise Expired("the commit was collected before its outcome could be read")
-            with suppress(Retrimmed):
+            try:
                 succeeded = await self._objects.succeeded(shelf.pinned(), seqnum)
+            except Retrimmed:
+                continue
         for name, text in self._written.items() if succeeded is not False else ():
-            shelf.remember(seqnum, name, state_of(seqnum, text))
+            shelf.view.remember(seqnum, name, state_of(seqnum, text))
+        shelf.port.share_aux()
         return succeeded is not False
 
 
+@cython.cclass
 class Store:
     def __init__(self, shelf: Shelf, workflow: Callable[[str], Workflow | None]) -> None:
         self._objects = Objects(shelf.sibling(BOOK))
@@ -103,8 +114,7 @@ class Store:
         """The object as it is now."""
         if self._workflow("ctx.store"):
             return await (await self.transaction(readonly=True)).get(name)
-        text = await self._objects.text(as_name(name, "an object's name"))
-        return _decode(text) if text else {}
+        return await Transaction(self._objects, END, True).get(name)
 
     async def put(self, name: str, value: Object) -> None:
         """Replace the object, whatever it is now."""

@@ -13,13 +13,18 @@ from tailtwin.model.sampler cimport Draws, draw
 
 from functools import lru_cache
 from inspect import isawaitable
-from types import CoroutineType
 
 from tailtwin.model.context import CallFailed
 from tailtwin.model.distributions import times
 from tailtwin.model.errors import InputError, unknown
 
 cdef extern from "Python.h":
+    """
+    /* Python's own coroutines, and Cython's. */
+    #define tailtwin_is_coroutine(value) (Py_TYPE(value)->tp_as_async \\
+        && Py_TYPE(value)->tp_as_async->am_await && Py_TYPE(value)->tp_as_async->am_send)
+    """
+    bint is_coroutine "tailtwin_is_coroutine"(object value)
     const int PYGEN_RETURN
     int PyIter_Send(object coroutine, object value, PyObject** result) except -1
 
@@ -165,7 +170,7 @@ cdef class Script:
             else:
                 if strand.coroutine is None:
                     value = self.handlers.code[self.index](self, value)
-                    if type(value) is not CoroutineType and not isawaitable(value):
+                    if not is_coroutine(value) and not isawaitable(value):
                         strand.value = value
                         return None
                     strand.coroutine, value = _as_coroutine(value), None
@@ -248,7 +253,7 @@ cdef Strand _new_strand(object coroutine, uint64_t key):
 cdef object _as_coroutine(object awaitable):
     if type(awaitable) is Ask:
         return awaitable.__await__()
-    return awaitable if type(awaitable) is CoroutineType else _awaiting(awaitable)
+    return awaitable if is_coroutine(awaitable) else _awaiting(awaitable)
 
 
 async def _awaiting(awaitable):

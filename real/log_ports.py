@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """How a live worker's handlers, and the janitor, reach the log."""
 
 import asyncio
@@ -14,12 +15,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cython
+
 from tailtwin.logbook.cache import Cache
 from tailtwin.logbook.context import Binding
 from tailtwin.logbook.database import Database, Sqlite
 from tailtwin.logbook.errors import LogError
 from tailtwin.logbook.index import Index
-from tailtwin.logbook.messages import Answer, SetAux
+from tailtwin.logbook.messages import Answer, Request, SetAux
+from tailtwin.logbook.view import View
 from tailtwin.model.errors import inside
 from tailtwin.model.handlers import Handlers
 from tailtwin.model.logbook import Logbook, names_code
@@ -30,7 +34,7 @@ from tailtwin.real.channels import new_channel
 from tailtwin.real.log_lines import Line, Question, Questions
 
 T = TypeVar("T")
-READS_BETWEEN_PAUSES = 256
+READS_BETWEEN_PAUSES = cython.declare(cython.uint, 256)
 
 
 def join_log(handlers: Handlers, blueprint: Blueprint, access: LogAccess, worker: Any) -> None:
@@ -66,17 +70,31 @@ class Desk:
     def __init__(self, access: LogAccess, open_line: Callable[[Any], Line]) -> None:
         self.settings = access.settings
         self.questions = Questions(open_line)
-        self._index_memory = access.index_memory
-        self.cache = Cache(mmap.mmap(access.cache_memory, 0, prot=mmap.PROT_READ))
-        self.unsent_aux: dict[tuple[int, str], bytes] = {}
+        self._access = access
         self.queue_shards: dict[str, int] = {}
         self.names = map(f"{secrets.token_urlsafe(9)}/{{}}".format, count())
         self._thread = ThreadPoolExecutor(1)
+        self._aux_on_its_way: list[tuple[int, str]] = []
 
     @cached_property
-    def index(self) -> Index:
-        """A worker may start before the engine has made it."""
-        return Index(lambda size_bytes: mmap.mmap(self._index_memory, size_bytes, prot=mmap.PROT_READ))
+    def view(self) -> View:
+        """A worker may start before the engine has made the index."""
+        view, access = View(self.settings.aux), self._access
+        if self.settings.direct_reads:
+            view.index = Index(partial(mmap.mmap, access.index_memory, prot=mmap.PROT_READ))
+            view.cache = Cache(mmap.mmap(access.cache_memory, 0, prot=mmap.PROT_READ))
+        return view
+
+    def share_aux(self) -> None:
+        """One message is on its way at a time, so the busier the engine, the fewer it gets."""
+        if self.view.unsent_aux and not self._aux_on_its_way:
+            self._aux_on_its_way = list(self.view.unsent_aux)
+            self.questions.ask(None, SetAux(self.view.unsent_aux)).add_done_callback(self._on_aux_shared)
+
+    def _on_aux_shared(self, question: Question) -> None:
+        while self._aux_on_its_way:
+            del self.view.unsent_aux[self._aux_on_its_way.pop()]
+        self.share_aux()
 
     async def use_database(self, action: Callable[[Database], T]) -> T:
         try:
@@ -91,15 +109,13 @@ class Desk:
         return open_database(self.settings)
 
 
+@cython.cclass
 class LivePort:
     """A `logbook.port.Port`. `wait` gives what to await for a question to be answered."""
 
     def __init__(self, desk: Desk, wait: Callable[[Question], Awaitable[object]]) -> None:
-        self.settings, self.cache = desk.settings, desk.cache
-        self.index = desk.index if desk.settings.direct_reads else None
-        self.unsent_aux, self.queue_shards = desk.unsent_aux, desk.queue_shards
-        self.ask = partial(desk.questions.ask, wait)
-        self._desk, self._reads = desk, 0
+        self.settings, self.view, self.queue_shards = desk.settings, desk.view, desk.queue_shards
+        self._desk, self._wait, self._reads = desk, wait, 0
 
     @property
     def wall_ns(self) -> int:
@@ -108,10 +124,11 @@ class LivePort:
     def unique(self) -> str:
         return next(self._desk.names)
 
-    def tell(self, aux: SetAux) -> None:
-        key, unsent = (aux.seqnum, aux.name), self.unsent_aux
-        unsent[key] = aux.aux
-        self.ask(aux).add_done_callback(lambda question: unsent.pop(key, None))
+    def ask(self, request: Request) -> Awaitable[Answer]:
+        return self._desk.questions.ask(self._wait, request)
+
+    def share_aux(self) -> None:
+        self._desk.share_aux()
 
     def after_direct_read(self) -> Awaitable[object] | None:
         self._reads += 1

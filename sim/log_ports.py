@@ -11,7 +11,8 @@ from tailtwin.logbook.cache import Cache
 from tailtwin.logbook.database import Database
 from tailtwin.logbook.index import Index
 from tailtwin.logbook.janitor import keep_house
-from tailtwin.logbook.messages import Answer, Append, Failed, Request, SetAux
+from tailtwin.logbook.messages import Answer, Append, Failed, Request
+from tailtwin.logbook.view import View
 from tailtwin.logbook.workflow import Heritage
 from tailtwin.model.distributions import times
 from tailtwin.model.sampler import Draws
@@ -67,6 +68,7 @@ class Desk:
     def __init__(self, cluster: LogCluster, process: Process, rerun: Rerun) -> None:
         self.cluster, self.process, self.site = cluster, process, cluster.site
         self.queue_shards: dict[str, int] = {}
+        self.workers_view, self.own_view = View(cluster.settings.aux), View(cluster.settings.aux)
         self.numbers = count()
         self.database_times = Draws(times(cluster.settings.costs.database))
         self.tasks: dict[Task, None] = {}  # They die with the engine.
@@ -100,14 +102,21 @@ class Desk:
 
     def _on_start(self, process: Process) -> None:
         if process is self.process and process.engine:
+            self._show(process.engine.index, process.engine.cache)
             self.spawn(keep_house(process.engine, SimulatedPort(self, is_within=True), self))
 
     def _on_stop(self, process: Process) -> None:
         if process is self.process:
+            self._show(None, None)
             for task in list(self.tasks):
                 task.kill()
             for event in list(self._unanswered):
                 self._answer(event, _DOWN)
+
+    def _show(self, index: Index | None, cache: Cache | None) -> None:
+        self.own_view.index, self.own_view.cache = index, cache
+        if self.cluster.settings.direct_reads:
+            self.workers_view.index, self.workers_view.cache = index, cache
 
 
 class SimulatedPort:
@@ -122,20 +131,9 @@ class SimulatedPort:
     ) -> None:
         self.settings = desk.cluster.settings
         self.queue_shards = desk.queue_shards
-        self.unsent_aux: dict[tuple[int, str], bytes] = {}
+        self.view = desk.own_view if is_within else desk.workers_view
         self._desk, self._awaitable, self._work = desk, awaitable, work
-        self._is_direct = is_within or self.settings.direct_reads
         self._reads = 0
-
-    @property
-    def index(self) -> Index | None:
-        engine = self._desk.process.engine
-        return engine.index if engine and self._is_direct else None
-
-    @property
-    def cache(self) -> Cache:
-        assert self._desk.process.engine is not None
-        return self._desk.process.engine.cache
 
     @property
     def wall_ns(self) -> int:
@@ -147,9 +145,11 @@ class SimulatedPort:
     def ask(self, request: Request) -> Awaitable[Answer]:
         return self._awaitable(self._desk.ask(request))
 
-    def tell(self, aux: SetAux) -> None:
-        if self._desk.process.engine:
-            self.cache.put(aux.seqnum, aux.name, aux.aux)
+    def share_aux(self) -> None:
+        if engine := self._desk.process.engine:
+            for (seqnum, name), aux in self.view.unsent_aux.items():
+                engine.cache.put(seqnum, name, aux)
+        self.view.unsent_aux.clear()
 
     def after_direct_read(self) -> Awaitable[object] | None:
         self._reads += 1
