@@ -218,6 +218,9 @@ class ExecutorFront(Front):
             self._lost_cpu_ns += cpu_time_ns(dead.pid)
             status = dead.child.process.wait()
             self._log(f"the executor of core {core} (pid {dead.pid}) was lost, with status {status}")
+            if core < len(self._clients):
+                # No ring breaks as a connection does, so the load generator would wait for ever.
+                os._exit(status if status > 0 else 128 - status)
             if "reading" in dead.answers:
                 self._last_readings.append(dead.answers["reading"])
             self._occupants[core] = self._occupant(core)

@@ -7,6 +7,7 @@ import resource
 import socket
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -110,7 +111,10 @@ class CoreProcess:
     def run(self) -> None:
         gc.freeze()
         self._worker.loop.call_soon(self._start)
-        self._worker.run()
+        while True:
+            # asyncio lets these out of a handler's own tasks, once it has passed them to whoever waits.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self._worker.run()
 
     def on_traceback(self, function: str, traceback: str) -> None:
         self._errors.setdefault(function, traceback)

@@ -135,6 +135,8 @@ cdef class LiveScript(Script):
         PyContext_Enter(loan.context)
         try:
             ask = Script.step(self, strand)
+        except KeyboardInterrupt as raised:  # The handler's own: Ctrl-C does not reach a worker.
+            ask, strand.error = None, raised
         finally:
             PyContext_Exit(loan.context)
         if ask is None:

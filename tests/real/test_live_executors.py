@@ -1,5 +1,6 @@
 """The per-core runtime on the live engine. Its cores are emulated wherever more than one is needed."""
 
+import asyncio
 import gc
 import http.client
 import os
@@ -53,6 +54,13 @@ async def die_holding_the_table(ctx, payload):
         os._exit(4)
 
 
+async def leave(ctx, payload):
+    async def raising():
+        raise KeyboardInterrupt if b"interrupt" in payload else SystemExit
+
+    await (asyncio.create_task(raising()) if b"task" in payload else raising())
+
+
 async def affinity(ctx, payload):
     return b"%d" % len(os.sched_getaffinity(0))
 
@@ -63,6 +71,7 @@ def server():
     late = {"timeout": "100ms"}
     scenario = application(*names, runtime=EMULATED, endless=late, forever=late, plain={"service": "text"})
     scenario["functions"]["holder"] = {"handler": die_holding_the_table}
+    scenario["functions"]["leave"] = {"handler": leave}
     with tailtwin.serve(scenario | {"policies": {"placement": Apart}}) as served:
         yield served
 
@@ -95,6 +104,8 @@ def test_an_exception_or_a_timeout_touches_no_other_service(server):
     assert post(server, "broken")[0] == 500
     assert post(server, "forever")[0] == 504
     assert [server.call("careful", name) for name in (b"broken", b"forever")] == [b"failed", b"timed out"]
+    for way in b"exit", b"interrupt", b"exit in a task", b"interrupt in a task":
+        assert post(server, "leave", way)[0] == 500
     assert server.call("asyncio_user", b"b") == b"bCd\n"
     after = server.status()
     assert after.pools["echo"].pids == before.pools["echo"].pids
@@ -119,6 +130,12 @@ def test_the_executor_that_takes_the_network_is_replaced_too(server):
     os.kill(before.pools["echo"].pids[0], 9)
     all_up(server, before.lost_workers + 1)
     assert server.status().requests.completed > before.requests.completed
+
+
+def test_a_measured_run_ends_at_once_if_the_executor_that_has_its_requests_dies():
+    scenario = application("crash", runtime=EMULATED | {"cores": 1})
+    with pytest.raises(tailtwin.EngineError, match="has ended, with status"):
+        tailtwin.measure(scenario, {"load.rate": 100, "duration": "30s"})
 
 
 def test_a_swapped_placement_reaches_every_executor_and_those_that_start_later(server):
