@@ -25,10 +25,15 @@ async def increments(ctx, payload):
     return json.dumps([(time.perf_counter_ns() - began_ns) / 5000 / 1000]).encode()
 
 
-async def link(ctx, payload):
-    await ctx.work("50us")
-    if (number := int(ctx.function.removeprefix("link"))) < LINKS:
-        await ctx.call(f"link{number + 1}")
+def link(number):
+    callee = f"link{number + 1}" if number < LINKS else None
+
+    async def handler(ctx, payload):
+        await ctx.work("50us")
+        if callee:
+            await ctx.call(callee)
+
+    return handler
 
 
 def serving(placement="earliest-idle"):
@@ -48,7 +53,7 @@ def calls():
 
 def chain():
     """Efficiency is the work over the median latency at the client."""
-    handlers = {f"link{number}": {"handler": link} for number in range(1, LINKS + 1)}
+    handlers = {f"link{number}": {"handler": link(number)} for number in range(1, LINKS + 1)}
     in_python = {"functions": handlers, "load.mix": {"link1": 1}}
     for kind, functions in ("steps", {}), ("handlers", in_python):
         for fuse in "never", "always":
