@@ -1,99 +1,120 @@
+# cython: boundscheck=True, wraparound=True
 """An engine's appends: from a worker's request, through its shards, to a sequence number."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import islice
-from operator import attrgetter
+from collections.abc import Callable, Sequence
+from functools import partial
 
+import cython
+import msgspec
+
+from tailtwin.logbook.cache import Cache
 from tailtwin.logbook.host import Host
-from tailtwin.logbook.messages import Answer, Cut, Entry, Failed, Store
+from tailtwin.logbook.messages import ENTRY, Answer, Append, Cut, Entry, Failed, Store
 from tailtwin.logbook.terms import Member, Term
 from tailtwin.model.units import format_ns
 
-BATCH_BYTES = 2**20
-FULL_BATCH = 16  # records
-MAX_UNORDERED_BYTES = 512 * 2**20
-_OVERHEAD_BYTES = 256
-_data_of = attrgetter("data")
+BATCH_BYTES = cython.declare(cython.longlong, 2**20)
+FULL_BATCH = cython.declare(cython.longlong, 32)  # records: about what the engine gets through in a sync
+MAX_UNORDERED_BYTES = cython.declare(cython.longlong, 512 * 2**20)
+_OVERHEAD_BYTES = cython.declare(cython.longlong, 256)
+
+_encode = msgspec.msgpack.Encoder().encode
 
 Reply = Callable[[Answer], object]
 
 
-def _nobody(answer: Answer) -> None:
-    pass
+class _Call:
+    """An append that is not ordered yet. It has no `reply` once its caller has been failed."""
+
+    reply: Reply | None
+
+    def __init__(self, entry: Entry, reply: Reply, called_ns: int) -> None:
+        self.entry, self.reply, self.called_ns = entry, reply, called_ns
+        self.size_bytes = _OVERHEAD_BYTES + len(entry.data)
 
 
-@dataclass(eq=False)
 class _Lane:
-    """The engine's shard of one log. The entries are those from id `ordered` on."""
+    """The engine's shard of one log. The calls are those from id `ordered` on."""
 
-    log: int
-    holders: tuple[str, ...]
-    entries: list[Entry] = field(default_factory=list)
-    callers: list[tuple[Reply, int]] = field(default_factory=list)  # with the time of each call
-    ordered: int = 0
-    sent: int = 0
-    overdue: int = 0  # ids below this had been sent by the last repair
+    def __init__(self, log: int, holders: tuple[str, ...], is_embedded: bool = False) -> None:
+        self.log, self.holders, self.is_embedded = log, holders, is_embedded
+        self.calls: list[_Call] = []
+        self.ordered = self.sent = 0
+        self.overdue = 0  # ids below this had been sent by the last repair
+
+    def end(self) -> int:
+        return self.ordered + len(self.calls)
 
 
 class Appender:
-    """`on_ordered` hears of each run of the engine's own records, before their callers do."""
+    """`on_ordered` is told the shard, the first sequence number and the records of each run, before their
+    callers are."""
 
     def __init__(
-        self, host: Host, me: Member, timeout_ns: int, on_ordered: Callable[[int, list[Entry]], object]
+        self,
+        host: Host,
+        me: Member,
+        cache: Cache,
+        timeout_ns: int,
+        on_ordered: Callable[[int, int, list[Entry]], object],
     ) -> None:
-        self.shard: int | None = None
-        self._host, self._me, self._timeout_ns, self._on_ordered = host, me, timeout_ns, on_ordered
+        self._host, self._me, self._cache = host, me, cache
+        self._timeout_ns, self._on_ordered = timeout_ns, on_ordered
+        self._shard = 0
         self._term: Term | None = None
         self._lanes = [_Lane(0, ())]  # While the engine is in no term, its appends wait in this one.
         self._troubles: dict[str, str] = {}
         self._unordered_bytes = 0
         self._is_flushing = False
-        self._alone = (me.name,)
 
-    def append(self, entry: Entry, reply: Reply) -> None:
+    def append(self, request: Append, reply: Reply) -> None:
         if self._troubles:
             reply(Failed(next(iter(self._troubles.values()))))
         elif self._unordered_bytes > MAX_UNORDERED_BYTES:
             reply(Failed(f"over {MAX_UNORDERED_BYTES >> 20} MB of appends are waiting for the log already"))
         else:
-            self._unordered_bytes += _OVERHEAD_BYTES + len(entry.data)
-            self._enqueue(entry, (reply, self._host.now_ns))
+            entry = Entry(request.book, request.tags, request.data, request.trim_before)
+            call = _Call(entry, reply, self._host.now_ns)
+            self._unordered_bytes += call.size_bytes
+            self._enqueue(call)
 
+    @cython.locals(lane=_Lane, call=_Call, count=cython.longlong)
     def on_cut(self, cut: Cut) -> Callable[[], None] | None:
         """Take the ordered records out. What it returns tells their callers."""
-        if self.shard is None:
+        if self._term is None:
             return None
         lane = self._lanes[cut.log]
-        answers: list[tuple[tuple[Reply, int], int]] = []
-        for first_id, count, first_seqnum in cut.runs[self.shard]:
+        answers: list[tuple[Reply, int]] = []
+        runs: list[tuple[int, list[Entry]]] = []
+        for first_id, count, first_seqnum in cut.runs[self._shard]:
             if first_id == lane.ordered:
+                entries = []
+                for seqnum, call in enumerate(lane.calls[:count], first_seqnum):
+                    self._unordered_bytes -= call.size_bytes
+                    entries.append(call.entry)
+                    if call.reply is not None:
+                        answers.append((call.reply, seqnum))
                 lane.ordered += count
-                entries, callers = lane.entries[:count], lane.callers[:count]
-                del lane.entries[:count], lane.callers[:count]
-                self._unordered_bytes -= _OVERHEAD_BYTES * count + sum(map(len, map(_data_of, entries)))
-                self._on_ordered(first_seqnum, entries)
-                answers += zip(callers, range(first_seqnum, first_seqnum + count), strict=True)
-        if lane.sent < lane.ordered + len(lane.entries):
-            self._flush_soon()
-
-        def answer() -> None:
-            for (reply, _), seqnum in answers:
-                reply(seqnum)
-
-        return answer
+                del lane.calls[:count]
+                self._on_ordered(self._shard, first_seqnum, entries)
+                runs.append((first_seqnum, entries))
+        self._consider(lane)
+        return partial(self._settle, answers, runs)
 
     def on_term(self, term: Term) -> None:
         """What the last cut of the old term left out was never ordered, so it is appended afresh."""
-        left = [pair for lane in self._lanes for pair in zip(lane.entries, lane.callers, strict=True)]
+        left = [call for lane in self._lanes for call in lane.calls]
         self._troubles.clear()
         if term.has(self._me):
-            self._term, self.shard = term, term.engines.index(self._me.name)
-            self._lanes = [_Lane(log, plan.shards[self.shard]) for log, plan in enumerate(term.logs)]
+            self._term, self._shard = term, term.engines.index(self._me.name)
+            shards = [plan.shards[self._shard] for plan in term.logs]
+            self._lanes = [
+                _Lane(log, holders, holders == (self._me.name,)) for log, holders in enumerate(shards)
+            ]
         else:
-            self._term, self.shard, self._lanes = None, None, [_Lane(0, ())]
-        for entry, caller in left:
-            self._enqueue(entry, caller)
+            self._term, self._lanes = None, [_Lane(0, ())]
+        for call in left:
+            self._enqueue(call)
 
     def on_trouble(self, storage: str, reason: str | None) -> None:
         if reason is None:
@@ -102,6 +123,7 @@ class Appender:
             self._troubles[storage] = reason
             self._give_up(self._host.now_ns, reason)
 
+    @cython.locals(lane=_Lane)
     def repair(self) -> None:
         reason = f"the log did not take the append within {format_ns(self._timeout_ns)}"
         self._give_up(self._host.now_ns - self._timeout_ns, reason)
@@ -110,48 +132,63 @@ class Appender:
                 self._send(lane, lane.ordered, lane.overdue)
             lane.overdue = lane.sent
 
+    def _settle(self, answers: list[tuple[Reply, int]], runs: list[tuple[int, list[Entry]]]) -> None:
+        """The callers go on while their records are cached. A read that is too quick asks the engine."""
+        _tell(answers)
+        for first_seqnum, entries in runs:
+            for seqnum, entry in enumerate(entries, first_seqnum):
+                self._cache.put(seqnum, ENTRY, _encode(entry))
+
+    @cython.locals(lane=_Lane, call=_Call)
     def _give_up(self, before_ns: int, reason: str) -> None:
         """Fail the callers. Their records stay, as the ids of a shard may have no gaps."""
-        replies = []
+        answers = []
         for lane in self._lanes:
-            if lane.callers and lane.callers[0][1] <= before_ns:
-                replies += [reply for reply, called_ns in lane.callers if called_ns <= before_ns]
-                lane.callers = [
-                    (_nobody if at_ns <= before_ns else reply, at_ns) for reply, at_ns in lane.callers
-                ]
-        for reply in replies:
-            reply(Failed(reason))
+            for call in lane.calls:
+                if call.called_ns <= before_ns and call.reply is not None:
+                    answers.append((call.reply, Failed(reason)))
+                    call.reply = None
+        _tell(answers)
 
-    def _enqueue(self, entry: Entry, caller: tuple[Reply, int]) -> None:
-        lane = self._lanes[self._term.log_of_book(entry.book) if len(self._lanes) > 1 and self._term else 0]
-        lane.entries.append(entry)
-        lane.callers.append(caller)
-        # An embedded log's disk takes one batch at a time, so a trickle behind that one gains nothing.
-        unsent = lane.ordered + len(lane.entries) - lane.sent
-        if unsent >= FULL_BATCH or lane.sent == lane.ordered or lane.holders != self._alone:
-            self._flush_soon()
+    @cython.locals(lane=_Lane)
+    def _enqueue(self, call: _Call) -> None:
+        lane = self._lanes[
+            self._term.log_of_book(call.entry.book) if len(self._lanes) > 1 and self._term else 0
+        ]
+        lane.calls.append(call)
+        self._consider(lane)
 
-    def _flush_soon(self) -> None:
-        if not self._is_flushing:
+    def _consider(self, lane: _Lane) -> None:
+        """An embedded log's disk takes one batch at a time, so a trickle behind that one gains nothing."""
+        wanted = FULL_BATCH if lane.is_embedded and lane.sent > lane.ordered else 1
+        if lane.end() - lane.sent >= wanted and not self._is_flushing:
             self._is_flushing = True
             self._host.soon(self._flush)
 
+    @cython.locals(lane=_Lane)
     def _flush(self) -> None:
         self._is_flushing = False
         for lane in self._lanes:
-            while lane.holders and lane.sent < (end := lane.ordered + len(lane.entries)):
-                lane.sent = self._send(lane, lane.sent, end)
+            while lane.holders and lane.sent < lane.end():
+                lane.sent = self._send(lane, lane.sent, lane.end())
 
+    @cython.locals(call=_Call, size_bytes=cython.longlong)
     def _send(self, lane: _Lane, first_id: int, end_id: int) -> int:
         """Send one batch, and return the id after its last."""
         entries, size_bytes = [], 0
-        for entry in islice(lane.entries, first_id - lane.ordered, max(first_id, end_id) - lane.ordered):
-            entries.append(entry)
-            size_bytes += _OVERHEAD_BYTES + len(entry.data)
+        for place in range(first_id - lane.ordered, end_id - lane.ordered):
+            call = lane.calls[place]
+            entries.append(call.entry)
+            size_bytes += call.size_bytes
             if size_bytes > BATCH_BYTES:
                 break
-        if self._term and self.shard is not None:
-            store = Store(self._term.number, lane.log, self.shard, first_id, entries, lane.ordered)
+        if self._term is not None:
+            store = Store(self._term.number, lane.log, self._shard, first_id, entries, lane.ordered)
             for holder in lane.holders:
                 self._host.send(holder, store)
         return first_id + len(entries)
+
+
+def _tell(answers: Sequence[tuple[Reply, Answer]]) -> None:
+    for reply, answer in answers:
+        reply(answer)

@@ -1,21 +1,26 @@
+# cython: boundscheck=True, wraparound=True
 """A storage node's records in its journal: where each lies, how they are recovered, and their reclaiming."""
 
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby, islice, repeat
-from operator import itemgetter
+from collections.abc import Iterator
+from functools import partial
+from heapq import nsmallest
+from itertools import groupby
+from operator import attrgetter
 
+import cython
 import msgspec
 import numpy as np
+from cython.cimports.cpython.array import extend_buffer
 
 from tailtwin.logbook.floors import FloorTable
 from tailtwin.logbook.journal import FRAME_BYTES, Damaged, Journal
 from tailtwin.logbook.messages import Entry, Floor, Run, Stream
 
 BLOCKS_WEIGHED_AT_ONCE = 64
+_FRAME_BYTES = cython.declare(cython.longlong, FRAME_BYTES)
 _FLOOR_BYTES = 64
 
 
@@ -61,27 +66,22 @@ class Block:
         self.weighed_at = 0  # the version of the floors that `live_bytes` reflects
 
     def add(self, seqnum: int, offset: int, size_bytes: int, book: int) -> None:
-        self.extend(seqnum, [offset], [size_bytes], [book])
-
-    def extend(
-        self, first_seqnum: int, offsets: Sequence[int], sizes: Sequence[int], books: list[int]
-    ) -> None:
-        self.seqnums.extend(range(first_seqnum, first_seqnum + len(offsets)))
-        self.offsets.extend(offsets)
-        self.sizes.extend(sizes)
-        self.books.extend(books)
-        self.live_bytes += FRAME_BYTES * len(sizes) + sum(sizes)
+        extend_buffer(self.seqnums, cython.cast(cython.p_char, cython.address(seqnum)), 1)
+        extend_buffer(self.offsets, cython.cast(cython.p_char, cython.address(offset)), 1)
+        extend_buffer(self.sizes, cython.cast(cython.p_char, cython.address(size_bytes)), 1)
+        extend_buffer(self.books, cython.cast(cython.p_char, cython.address(book)), 1)
+        self.live_bytes += _FRAME_BYTES + size_bytes
 
 
-@dataclass(eq=False)
 class Shard:
     """One replica of a stream. Its ids below `ordered` have their sequence numbers, and the rest wait."""
 
-    stream: Stream
-    ordered: int = 0
-    end: int = 0  # above the last sequence number given
-    waiting: deque[tuple[int, int, int, Entry]] = field(default_factory=deque)  # file, offset, size, entry
-    blocks: list[Block] = field(default_factory=list)
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.ordered = 0
+        self.end = 0  # above the last sequence number given
+        self.waiting: deque[tuple[int, int, int, Entry]] = deque()  # file, offset, size, entry
+        self.blocks: list[Block] = []
 
     @property
     def received(self) -> int:
@@ -105,10 +105,9 @@ class Archive:
         return self.shards[stream]
 
     def store(self, shard: Shard, entries: list[Entry]) -> None:
-        stream = shard.stream
-        contents = [_encode(_Stored(stream, *numbered)) for numbered in enumerate(entries, shard.received)]
-        offsets = self.journal.append_all(contents)
-        shard.waiting.extend(zip(repeat(self.journal.segment), offsets, map(len, contents), entries))
+        for number, entry in enumerate(entries, shard.received):
+            content = _encode(_Stored(shard.stream, number, entry))
+            shard.waiting.append((self.journal.segment, self.journal.append(content), len(content), entry))
 
     def order(self, shard: Shard, run: Run) -> list[Entry]:
         """Give the first waiting records their sequence numbers, and return them."""
@@ -136,8 +135,8 @@ class Archive:
         if total_bytes < journal.segment_bytes // 4:
             return
         blocks = [block for shard in self.shards.values() for block in shard.blocks]
-        stale = (block for block in blocks if block.weighed_at != self.floors.version)
-        for block in islice(stale, BLOCKS_WEIGHED_AT_ONCE):
+        stale = [block for block in blocks if block.weighed_at != self.floors.version]
+        for block in nsmallest(BLOCKS_WEIGHED_AT_ONCE, stale, attrgetter("weighed_at")):
             sizes = np.array(block.sizes)[self._live_rows(block)]
             block.live_bytes, block.weighed_at = (
                 int(sizes.sum()) + FRAME_BYTES * len(sizes),
@@ -156,7 +155,7 @@ class Archive:
 
     def _drop_oldest(self) -> None:
         self._dropping = True
-        oldest = self.journal.oldest
+        oldest, before_bytes = self.journal.oldest, sum(self.journal.sizes.values())
         try:
             for shard in self.shards.values():
                 blocks = [
@@ -168,10 +167,14 @@ class Archive:
             return  # Nothing more is reclaimed, and whoever reads that record is told why.
         floors = self._floors_by_segment.pop(oldest, [])
         self._write_floors([floor for floor in floors if floor == self.floors.of(floor.book)])
-        self.journal.drop_oldest(self._on_dropped)
+        moved_bytes = sum(self.journal.sizes.values()) - before_bytes
+        self.journal.drop_oldest(partial(self._on_dropped, 2 * moved_bytes < self.journal.sizes[oldest]))
 
-    def _on_dropped(self) -> None:
+    def _on_dropped(self, was_cheap: bool) -> None:
+        """Files that are mostly dead go one after another, so that reclaiming keeps up with appends."""
         self._dropping = False
+        if was_cheap:
+            self.reclaim()
 
     def _moved(self, shard: Shard, block: Block) -> Block:
         moved = Block(self.journal.segment)
@@ -203,21 +206,26 @@ class Archive:
         self.journal.append(_encode(_Trimmed(floors)))
         self._floors_by_segment.setdefault(self.journal.segment, []).extend(floors)
 
+    @cython.locals(
+        block=Block,
+        seqnum=cython.longlong,
+        first_id=cython.longlong,
+        count=cython.longlong,
+        first_seqnum=cython.longlong,
+        step=cython.longlong,
+    )
     def _order(self, shard: Shard, run: Run) -> list[Entry]:
         first_id, count, first_seqnum = run
         entries: list[Entry] = []
         # After a recovery, the first of them may have been in a file that is gone.
         seqnum = first_seqnum + shard.ordered - first_id
-        taken = [
-            shard.waiting.popleft() for _ in range(min(first_seqnum + count - seqnum, len(shard.waiting)))
-        ]
-        for segment, rows in groupby(taken, itemgetter(0)):
-            if not shard.blocks or shard.blocks[-1].segment != segment:
-                shard.blocks.append(Block(segment))
-            _, offsets, sizes, more = zip(*rows, strict=True)
-            books = [self._number_of(entry.book) for entry in more]
-            shard.blocks[-1].extend(seqnum + len(entries), offsets, sizes, books)
-            entries += more
+        block = shard.blocks[-1] if shard.blocks else None
+        for step in range(min(first_seqnum + count - seqnum, len(shard.waiting))):
+            segment, offset, size_bytes, entry = shard.waiting.popleft()
+            if block is None or block.segment != segment:
+                shard.blocks.append(block := Block(segment))
+            block.add(seqnum + step, offset, size_bytes, self._number_of(entry.book))
+            entries.append(entry)
         shard.ordered = max(shard.ordered, first_id + count)
         shard.end = max(shard.end, first_seqnum + count)
         return entries
@@ -225,19 +233,19 @@ class Archive:
     def _recover(self) -> None:
         moved: dict[Stream, dict[int, tuple[int, int, int, int]]] = {}
         for segment, offset, content in self.journal.recover():
-            match _decode(content):
-                case _Stored(stream, number, entry):
-                    shard = self.shard(stream)
-                    shard.ordered = number - len(shard.waiting)
-                    shard.waiting.append((segment, offset, len(content), entry))
-                case _Ordered(stream, run):
-                    self._order(self.shard(stream), run)
-                case _Moved(stream, seqnum, entry):
-                    place = segment, offset, len(content), self._number_of(entry.book)
-                    moved.setdefault(stream, {})[seqnum] = place
-                case _Trimmed(floors):
-                    for floor in floors:
-                        self._lift(floor)
+            frame = _decode(content)
+            if type(frame) is _Stored:
+                shard = self.shard(frame.stream)
+                shard.ordered = frame.id - len(shard.waiting)
+                shard.waiting.append((segment, offset, len(content), frame.entry))
+            elif type(frame) is _Ordered:
+                self._order(self.shard(frame.stream), frame.run)
+            elif type(frame) is _Moved:
+                place = segment, offset, len(content), self._number_of(frame.entry.book)
+                moved.setdefault(frame.stream, {})[frame.seqnum] = place
+            else:
+                for floor in frame.floors:
+                    self._lift(floor)
         for stream in sorted(moved.keys() | self.shards.keys()):
             self._merge(self.shard(stream), moved.get(stream, {}))
         self._floors_by_segment = {self.journal.oldest: self.floors.since(0)}
@@ -251,9 +259,9 @@ class Archive:
             places, lambda item: (bisect_right(starts, item[0]), item[1][0])
         ):
             block = Block(segment)
-            for seqnum, (_, *place) in group:
+            for seqnum, (_, offset, size_bytes, book) in group:
                 if not after or seqnum > blocks[after - 1].seqnums[-1]:
-                    block.add(seqnum, *place)
+                    block.add(seqnum, offset, size_bytes, book)
             if block.seqnums:
                 blocks.append(block)
         shard.blocks = sorted(blocks, key=lambda block: block.seqnums[0])

@@ -10,7 +10,6 @@ from tailtwin.logbook.messages import (
     AskCut,
     Cut,
     Described,
-    Entry,
     Fetched,
     Floors,
     FloorsKept,
@@ -20,7 +19,7 @@ from tailtwin.logbook.messages import (
     Request,
     Trouble,
 )
-from tailtwin.logbook.reading import ENTRY, Reader, stored_form
+from tailtwin.logbook.reading import Reader
 from tailtwin.logbook.role import Role
 from tailtwin.logbook.terms import FAMILY_MARK, Member, Term, named
 
@@ -29,8 +28,8 @@ class Engine(Role):
     def __init__(self, host: Host, me: Member, index: Index, cache: Cache, timeout_ns: int) -> None:
         super().__init__(host, me)
         self.index, self.cache = index, cache
-        self._appender = Appender(host, me, timeout_ns, self._on_ordered)
         self._follower = Follower(host, me, self.terms, index, self._on_indexed)
+        self._appender = Appender(host, me, cache, timeout_ns, self._follower.on_own)
         self._reader = Reader(host, me, self.terms, self._follower, index, cache, timeout_ns)
         self._cuts_known: list[int] = []
         self._floors_kept: dict[str, int] = {}  # by storage node: the version that it has on disk
@@ -48,7 +47,7 @@ class Engine(Role):
 
     def serve(self, request: Request, reply: Reply) -> None:
         if isinstance(request, Append):
-            self._appender.append(Entry(request.book, request.tags, request.data, request.trim_before), reply)
+            self._appender.append(request, reply)
         elif isinstance(request, Read):
             self._reader.read(request, reply)
         else:
@@ -96,11 +95,6 @@ class Engine(Role):
             self._follower.on_cut(cut)
             if answer:
                 answer()
-
-    def _on_ordered(self, first: int, entries: list[Entry]) -> None:
-        for seqnum, entry in enumerate(entries, first):
-            self.cache.put(seqnum, ENTRY, stored_form(entry))
-        self._follower.on_own(self._appender.shard or 0, first, entries)
 
     def _on_indexed(self, books: dict[str, None]) -> None:
         for book in books:

@@ -1,3 +1,4 @@
+# cython: boundscheck=True, wraparound=True
 """Builds an engine's index, term by term, from what the storage nodes say of each shard.
 
 A record enters the index once every shard of its log is accounted for up to it. The engine's own shard needs
@@ -6,8 +7,8 @@ no storage node, as the engine has those records at hand.
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import count, repeat
+
+import cython
 
 from tailtwin.logbook.floors import FloorTable
 from tailtwin.logbook.host import Host
@@ -18,24 +19,24 @@ from tailtwin.logbook.seqnums import END, first_seqnum, log_of, term_of
 from tailtwin.logbook.terms import Member, Term
 
 
-@dataclass(eq=False)
 class _Feed:
-    holders: tuple[str, ...]
-    is_own: bool
-    end: int  # Every record of the shard below this has been heard of.
-    turn: int  # which of the holders is asked
-    count: int = 0  # of those records
-    is_subscribed: bool = False
-    overdue: int = 0  # the count that the last repair knew of
-    entries: deque[tuple[int, Entry, int]] = field(default_factory=deque)  # with seqnum and shard
+    def __init__(self, holders: tuple[str, ...], is_own: bool, start: int, turn: int) -> None:
+        self.holders, self.is_own = holders, is_own
+        self.end = start  # Every record of the shard below this has been heard of.
+        self.count = 0  # of those records
+        self.turn = turn  # which of the holders is asked
+        self.is_subscribed = False
+        self.overdue = 0  # the count that the last repair knew of
+        self.entries: deque[tuple[int, Entry, int]] = deque()  # with seqnum and shard
 
 
-@dataclass(eq=False)
 class _Log:
-    cut: Cut
-    feeds: list[_Feed]
-    frontier: int
-    is_sealed: bool = False
+    def __init__(self, cut: Cut, feeds: list[_Feed], frontier: int) -> None:
+        self.cut, self.feeds, self.frontier = cut, feeds, frontier
+        self.is_sealed = False
+
+    def is_whole(self) -> bool:
+        return self.is_sealed and self.frontier >= self.cut.end
 
 
 class Follower:
@@ -75,6 +76,7 @@ class Follower:
             self._take_endings()
             self._advance()
 
+    @cython.locals(log=_Log)
     def on_cut(self, cut: Cut) -> None:
         self._cuts[cut.term, cut.log] = cut
         log = self._logs.get(cut.log) if cut.term == self._number else None
@@ -82,28 +84,36 @@ class Follower:
             log.cut = cut
             self._advance()
 
+    @cython.locals(log=_Log, feed=_Feed)
     def on_own(self, shard: int, first: int, entries: list[Entry]) -> None:
         """If the index is still on an earlier term, it will ask the storage nodes for these."""
-        self._own_ends[log_of(first)] = first
-        log = self._logs.get(log_of(first)) if term_of(first) == self._number else None
-        if log and (feed := log.feeds[shard]).is_own:
-            feed.entries.extend(zip(count(first), entries, repeat(shard)))
+        number = log_of(first)
+        self._own_ends[number] = first
+        log = self._logs.get(number) if term_of(first) == self._number else None
+        feed = log.feeds[shard] if log else None
+        if feed and feed.is_own:
+            for seqnum, entry in enumerate(entries, first):
+                feed.entries.append((seqnum, entry, shard))
             feed.end, feed.count = first + len(entries), feed.count + len(entries)
 
+    @cython.locals(log=_Log, feed=_Feed)
     def on_described(self, sender: str, page: Described) -> None:
         for floor in page.floors:
             self.lift(floor)
         if page.floors_seen:
             self._floors_seen[sender] = page.floors_seen
         log = self._logs.get(page.log) if page.term == self._number else None
-        if log is None or (feed := log.feeds[page.shard]).is_own:
+        feed = log.feeds[page.shard] if log else None
+        if log is None or feed is None or feed.is_own:
             return
         if page.start > feed.end:
             if feed.is_subscribed:  # Something was lost on the way.
                 self._follow(log, page.shard)
             return
         is_news = page.end > feed.end
-        feed.entries.extend((*pair, page.shard) for pair in page.entries if pair[0] >= feed.end)
+        for seqnum, entry in page.entries:
+            if seqnum >= feed.end:
+                feed.entries.append((seqnum, entry, page.shard))
         feed.end = max(feed.end, page.end)
         if page.count is not None:
             feed.count, feed.is_subscribed = max(feed.count, page.count), True
@@ -116,6 +126,7 @@ class Follower:
         if self.floors.lift(floor):
             self._index.trim(*floor)
 
+    @cython.locals(log=_Log, feed=_Feed)
     def repair(self) -> None:
         for log in self._logs.values():
             for shard, feed in enumerate(log.feeds):
@@ -134,6 +145,7 @@ class Follower:
             self._index.open(first_seqnum(len(self._terms)), self._scope == "all")
             self._advance()
 
+    @cython.locals(log=_Log)
     def _begin_term(self) -> None:
         self._number += 1
         self._index.begin_term(self._number)
@@ -156,15 +168,18 @@ class Follower:
             for shard in range(len(log.feeds)):
                 self._follow(log, shard)
 
+    @cython.locals(log=_Log)
     def _take_endings(self) -> None:
         if self._number < len(self._terms):
             for number, log in self._logs.items():
                 log.cut, log.is_sealed = self._terms[self._number].endings[number], True
 
+    @cython.locals(feed=_Feed)
     def _is_wanted(self, log: _Log, shard: int) -> bool:
         feed = log.feeds[shard]
         return not feed.is_own and (not log.is_sealed or feed.count < log.cut.counts[shard])
 
+    @cython.locals(feed=_Feed)
     def _follow(self, log: _Log, shard: int) -> None:
         feed = log.feeds[shard]
         if self._is_wanted(log, shard):
@@ -180,16 +195,17 @@ class Follower:
                 self._merge(log, books)
             if self._number == len(self._terms):
                 break
-            if not all(log.is_sealed and log.frontier >= log.cut.end for log in self._logs.values()):
+            if not all(map(_Log.is_whole, self._logs.values())):
                 break
             self._begin_term()
         self._on_indexed(books)
 
+    @cython.locals(feed=_Feed, frontier=cython.longlong)
     def _merge(self, log: _Log, books: dict[str, None]) -> None:
         cut = log.cut
         frontier = END if log.feeds else cut.end
-        for feed, wanted in zip(log.feeds, cut.counts, strict=True):
-            frontier = min(frontier, max(feed.end, cut.end) if feed.count >= wanted else feed.end)
+        for shard, feed in enumerate(log.feeds):
+            frontier = min(frontier, max(feed.end, cut.end) if feed.count >= cut.counts[shard] else feed.end)
         if frontier <= log.frontier:
             return
         ready = []

@@ -1,43 +1,45 @@
+# cython: boundscheck=True, wraparound=True
 """The journal: checksummed frames in numbered, append-only files, which are reclaimed oldest first.
 
 A file begins with `TTJOURNL`, the format's version and the length of the file before it. A frame is a mark,
 a checksum, a length, how much of the file was durable when the frame was made, the oldest file that was
-still needed then, and its content. The checksum is seeded with the frame's place, so bytes from anywhere else
-never pass. A bad frame is a torn write if nothing after it says that it had been durable; otherwise it is
-damage, and the journal is not opened.
+still needed then, and its content. The checksum is a CRC-32 of the content, seeded with the other fields and
+the frame's place, so bytes from anywhere else never pass. A bad frame is a torn write if nothing after it
+says that it had been durable; otherwise it is damage, and the journal is not opened.
 """
 
 import struct
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from zlib import crc32
+from functools import partial
+
+import cython
+from zlib_ng.zlib_ng import crc32
 
 from tailtwin.logbook.host import Disk, Host
 from tailtwin.model.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 WRITE_BEHIND_NS = 1_000_000
+_STIR = cython.declare(cython.uint, 0x9E3779B1)
 _SIGNATURE = b"TTJOURNL"
 _MARK = b"\xf7\x4a"
 _OPENING = struct.Struct("<8sII")
-_CHECK = struct.Struct("<2sI")
-_FIELDS = struct.Struct("<III")
-FRAME_BYTES = _CHECK.size + _FIELDS.size
+_HEAD = struct.Struct("<2sIIII")
+FRAME_BYTES = _HEAD.size
+_pack_head, _unpack_head = _HEAD.pack, _HEAD.unpack_from
 
 
 class Damaged(InputError):
     """What was once durable is no longer as it was written."""
 
 
-@dataclass(slots=True)
 class _Part:
     """The end of a file, which is not durable yet."""
 
-    segment: int
-    offset: int = 0
-    content: bytearray = field(default_factory=bytearray)
-    written_bytes: int = 0
+    def __init__(self, segment: int, offset: int, content: bytes = b"") -> None:
+        self.segment, self.offset, self.content = segment, offset, bytearray(content)
+        self.written_bytes = 0
 
 
 class Journal:
@@ -51,7 +53,7 @@ class Journal:
         self.segment = self.oldest = 1
         self.trouble: str | None = None
         self._host, self._disk, self._on_trouble = host, disk, on_trouble
-        self._parts: deque[_Part] = deque()
+        self._parts: list[_Part] = []  # The last is of `segment`.
         self._waiting: deque[tuple[int, int, Callable[[], object]]] = deque()
         self._busy = self._is_behind = False
 
@@ -71,34 +73,32 @@ class Journal:
             del self.sizes[segment]
             self._disk.remove(segment)
 
+    @cython.locals(part=_Part)
     def append(self, content: bytes) -> int:
         """Return the frame's offset in `segment`, which changes only between turns of the host."""
-        return self.append_all([content])[0]
+        part = self._parts[-1]
+        offset = part.offset + len(part.content)
+        checksum = _checksum(content, part.segment, offset, part.offset, self.oldest)
+        part.content += _pack_head(_MARK, checksum, len(content), part.offset, self.oldest)
+        part.content += content
+        self.sizes[self.segment] = part.offset + len(part.content)
+        return offset
 
-    def append_all(self, contents: list[bytes]) -> list[int]:
-        part, offsets = self._parts[-1], []
-        offset, seed = part.offset + len(part.content), _seed(part.segment, 0)
-        for content in contents:
-            checked = _FIELDS.pack(len(content), part.offset, self.oldest) + content
-            part.content += _CHECK.pack(_MARK, crc32(checked, seed + offset)) + checked
-            offsets.append(offset)
-            offset += _CHECK.size + len(checked)
-        self.sizes[part.segment] = offset
-        return offsets
-
+    @cython.locals(part=_Part)
     def read(self, segment: int, offset: int, content_bytes: int) -> bytes:
         size_bytes = FRAME_BYTES + content_bytes
-        part = next((part for part in self._parts if part.segment == segment and part.offset <= offset), None)
+        for part in self._parts:
+            if part.segment == segment and part.offset <= offset:
+                return bytes(
+                    part.content[offset - part.offset + FRAME_BYTES : offset - part.offset + size_bytes]
+                )
         try:
-            if part is None:
-                frame = self._disk.read(segment, offset, size_bytes)
-            else:
-                frame = bytes(part.content[offset - part.offset : offset - part.offset + size_bytes])
+            frame = self._disk.read(segment, offset, size_bytes)
         except OSError as error:
             raise Damaged(f"{self._disk.name(segment)}: cannot be read: {error.strerror}") from None
-        if _parse(frame, 0, _seed(segment, offset)) is None:
+        if (parsed := _parse(frame, 0, segment, offset)) is None:
             raise self._damage(segment, offset)
-        return frame[FRAME_BYTES:]
+        return parsed[0]
 
     def when_durable(self, callback: Callable[[], object]) -> None:
         """Sync soon, and call back once all that has been appended is on disk."""
@@ -117,6 +117,7 @@ class Journal:
             self._is_behind = True
             self._host.at(self._host.now_ns + WRITE_BEHIND_NS, self._catch_up)
 
+    @cython.locals(part=_Part)
     def _catch_up(self) -> None:
         part, self._is_behind = self._parts[0], False
         if not self.trouble and part.offset and part.written_bytes < len(part.content):
@@ -142,7 +143,7 @@ class Journal:
 
     def _begin_file(self, segment: int) -> None:
         opening = _OPENING.pack(_SIGNATURE, FORMAT, self.sizes.get(segment - 1, 0))
-        self._parts.append(_Part(segment, 0, bytearray(opening)))
+        self._parts.append(_Part(segment, 0, opening))
         self.segment, self.sizes[segment] = segment, len(opening)
 
     def _write(self, part: _Part, size_bytes: int) -> None:
@@ -150,18 +151,20 @@ class Journal:
         self._disk.write(part.segment, part.offset + part.written_bytes, content)
         part.written_bytes = size_bytes
 
+    @cython.locals(part=_Part)
     def _sync(self) -> None:
         part = self._parts[0]
         size_bytes = len(part.content) if part.offset else _OPENING.size
         try:
             self._write(part, size_bytes)
         except OSError as error:
-            self._on_synced(part, size_bytes, error)
+            self._on_synced(size_bytes, error)
         else:
-            self._disk.sync(part.segment, lambda error: self._on_synced(part, size_bytes, error))
+            self._disk.sync(part.segment, partial(self._on_synced, size_bytes))
 
-    def _on_synced(self, part: _Part, size_bytes: int, error: OSError | None) -> None:
-        self._busy = False
+    @cython.locals(part=_Part)
+    def _on_synced(self, size_bytes: int, error: OSError | None) -> None:
+        part, self._busy = self._parts[0], False
         trouble = error and f"{self._disk.name(part.segment)}: cannot be written: {error.strerror}"
         if trouble != self.trouble:
             self.trouble = trouble or None
@@ -175,7 +178,7 @@ class Journal:
         if self.sizes[self.segment] >= self.segment_bytes:
             self.rotate()
         if not part.content and len(self._parts) > 1:
-            self._parts.popleft()
+            del self._parts[0]
         while self._waiting and self._waiting[0][:2] <= (part.segment, part.offset):
             self._waiting.popleft()[2]()
         self.retry()
@@ -196,11 +199,11 @@ class Journal:
         if self.sizes and segment - 1 not in self.sizes:
             raise Damaged(f"{self._disk.name(segment - 1)}: this file of the journal is missing")
         offset = _OPENING.size
-        while fields := _parse(content, offset, _seed(segment, offset)):
-            size_bytes, _, self.oldest = fields
-            if size_bytes:
-                yield segment, offset, content[offset + FRAME_BYTES : offset + FRAME_BYTES + size_bytes]
-            offset += FRAME_BYTES + size_bytes
+        while parsed := _parse(content, offset, segment, offset):
+            framed, _, self.oldest = parsed
+            if framed:
+                yield segment, offset, framed
+            offset += FRAME_BYTES + len(framed)
         # A disk may reserve room as zeros. The next file's opening says whether any of them were frames.
         if content[offset:].strip(b"\0") and (not is_last or _vouched_for(content, segment, offset)):
             raise self._damage(segment, offset)
@@ -220,26 +223,34 @@ class Journal:
         return Damaged(f"{self._disk.name(segment)}: is damaged: the checksum fails at byte {offset}")
 
 
-def _seed(segment: int, offset: int) -> int:
-    return (segment * 0x9E3779B1 + offset) & 0xFFFFFFFF
+@cython.locals(seed=cython.uint)
+def _checksum(content: bytes, segment: int, offset: int, durable_bytes: int, oldest: int) -> int:
+    """The factor is odd, so a change to any one number changes the seed."""
+    seed = segment
+    seed = seed * _STIR + offset
+    seed = seed * _STIR + durable_bytes
+    seed = seed * _STIR + oldest
+    return crc32(content, seed * _STIR + cython.cast(cython.uint, len(content)))
 
 
-def _parse(content: bytes, offset: int, seed: int) -> tuple[int, int, int] | None:
-    """A frame's fields, if it is whole."""
-    if offset + FRAME_BYTES > len(content):
+@cython.locals(start=cython.longlong, size_bytes=cython.longlong)
+def _parse(source: bytes, at: int, segment: int, offset: int) -> tuple[bytes, int, int] | None:
+    """If the frame `at` is whole and belongs at that place: its content, and the two fields before that."""
+    start = at + FRAME_BYTES
+    if start > len(source):
         return None
-    mark, checksum = _CHECK.unpack_from(content, offset)
-    fields = _FIELDS.unpack_from(content, offset + _CHECK.size)
-    end = offset + FRAME_BYTES + fields[0]
-    if mark != _MARK or end > len(content):
+    mark, checksum, size_bytes, durable_bytes, oldest = _unpack_head(source, at)
+    if mark != _MARK or start + size_bytes > len(source):
         return None
-    return fields if crc32(memoryview(content)[offset + _CHECK.size : end], seed) == checksum else None
+    content = source[start : start + size_bytes]
+    is_whole = _checksum(content, segment, offset, durable_bytes, oldest) == checksum
+    return (content, durable_bytes, oldest) if is_whole else None
 
 
 def _vouched_for(content: bytes, segment: int, bad_offset: int) -> bool:
     offset = bad_offset
     while (offset := content.find(_MARK, offset + 1)) >= 0:
-        fields = _parse(content, offset, _seed(segment, offset))
-        if fields and fields[1] > bad_offset:
+        parsed = _parse(content, offset, segment, offset)
+        if parsed and parsed[1] > bad_offset:
             return True
     return False

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import msgspec
 
+ENTRY = ""  # the name under which a cache has a record itself; all others are auxiliary data
+
 Tag = int | str
 Stream = tuple[int, int, int]  # one shard of one log in one term: (term, log, shard)
 Run = tuple[int, int, int]  # records of a shard that one cut ordered: (first id, count, first seqnum)

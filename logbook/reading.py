@@ -11,15 +11,14 @@ from tailtwin.logbook.cache import Cache
 from tailtwin.logbook.following import Follower
 from tailtwin.logbook.host import Host
 from tailtwin.logbook.index import Index
-from tailtwin.logbook.messages import Entry, Failed, Fetch, Fetched, Found, Locate, Located, Read
+from tailtwin.logbook.messages import ENTRY, Entry, Failed, Fetch, Fetched, Found, Locate, Located, Read
 from tailtwin.logbook.seqnums import log_of, term_of
 from tailtwin.logbook.terms import Member, Term
 from tailtwin.model.units import format_ns
 
-ENTRY = ""  # the name under which the cache has a record itself; all others are auxiliary data
 Place = tuple[int, int, int, int]
 
-encode_entry = msgspec.msgpack.Encoder().encode
+_encode = msgspec.msgpack.Encoder().encode
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
 
@@ -36,10 +35,6 @@ def from_cache(cache: Cache, place: Place, with_entry: bool, aux_name: str | Non
         if aux_name is not None:
             found.aux = cache.get(seqnum, aux_name)
     return found
-
-
-def stored_form(entry: Entry) -> bytes:
-    return encode_entry((entry.book, entry.tags, entry.data))
 
 
 @dataclass(eq=False, slots=True)
@@ -112,7 +107,7 @@ class Reader:
             return
         seqnum, _, floor, position = ticket.place
         if fetched.entry:
-            self._cache.put(seqnum, ENTRY, stored_form(fetched.entry))
+            self._cache.put(seqnum, ENTRY, _encode(fetched.entry))
             aux = None if ticket.read.aux_name is None else self._cache.get(seqnum, ticket.read.aux_name)
             self._end(ticket, Found(seqnum, floor, position, fetched.entry, aux))
         elif fetched.floor:

@@ -18,6 +18,7 @@ import threading
 import msgspec
 
 from tailtwin.real.channels import End, new_signal
+from tailtwin.real.processes import shorten_slice
 
 cdef enum:
     CONTINUES = 1  # a flag: the next message has more of this one
@@ -168,6 +169,7 @@ cdef class Switchboard:
 
     def _keep_syncing(self):
         cdef uint64_t count
+        shorten_slice()  # Or each step of a sync waits for a worker to finish its batch.
         with nogil:
             while True:
                 if read(self.sync_wanted, &count, sizeof(count)) > 0:

@@ -2,6 +2,7 @@
 
 from libc.errno cimport errno
 from libc.signal cimport SIGKILL
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 from posix.types cimport clockid_t, pid_t
 
 import os
@@ -13,6 +14,23 @@ cdef extern from "<sys/prctl.h>":
 
 cdef extern from "<time.h>":
     int clock_getcpuclockid(pid_t pid, clockid_t* clock)
+
+cdef extern from "<sys/syscall.h>":
+    const long SYS_sched_setattr
+
+cdef extern from "<unistd.h>":
+    long syscall(long number, ...)
+
+
+cdef struct Scheduling:  # the kernel's `sched_attr`
+    uint32_t size_bytes
+    uint32_t policy
+    uint64_t flags
+    int32_t nice
+    uint32_t priority
+    uint64_t slice_ns
+    uint64_t deadline_ns
+    uint64_t period_ns
 
 
 def die_with_parent(int parent_pid):
@@ -32,6 +50,14 @@ def name_thread(str name):
 def sharpen_timers():
     """By default the kernel lets this thread's sleeps run 50 us over."""
     prctl(PR_SET_TIMERSLACK, <unsigned long>1)
+
+
+def shorten_slice():
+    """From Linux 6.12, this thread then preempts others as it wakes. Its share of a core stays the same."""
+    cdef Scheduling wanted = Scheduling(
+        sizeof(Scheduling), os.sched_getscheduler(0), 0, os.nice(0), 0, 100_000, 0, 0
+    )
+    syscall(SYS_sched_setattr, 0, &wanted, 0)
 
 
 def cpu_time_ns(int pid):

@@ -8,17 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tailtwin import InputError
+from tailtwin.logbook.archive import BLOCKS_WEIGHED_AT_ONCE, Archive
 from tailtwin.logbook.cache import Cache
 from tailtwin.logbook.index import Index
 from tailtwin.logbook.journal import Journal
+from tailtwin.logbook.messages import Entry, Floor
 from tailtwin.logbook.seqnums import first_seqnum
 from tailtwin.real.log_disk import FileDisk, Folder
 
+HOST = SimpleNamespace(soon=lambda callback: callback())
 FRAMES = [bytes([letter]) * 300 for letter in b"abcdefghij"]
 
 
 def opened(folder):
-    journal = Journal(SimpleNamespace(soon=lambda callback: callback()), FileDisk(folder, 1024), 1024, print)
+    journal = Journal(HOST, FileDisk(folder, 1024), 1024, print)
     return journal, [content for _, _, content in journal.recover()]
 
 
@@ -54,6 +57,20 @@ def test_damage_is_named_and_nothing_is_changed(tmp_path, files, which, change, 
     with pytest.raises(InputError, match=message):
         opened(tmp_path)
     assert {file: file.read_bytes().rstrip(b"\0") for file in tmp_path.iterdir()} == before
+
+
+def test_dead_files_behind_many_living_ones_are_reclaimed_while_trims_go_on(tmp_path):
+    archive = Archive(Journal(HOST, FileDisk(tmp_path, 1024), 1024, print))
+    shard, kept = archive.shard((1, 0, 0)), BLOCKS_WEIGHED_AT_ONCE + 1
+    for number in range(3 * kept):
+        archive.store(shard, [Entry("kept" if number < kept else "dead", (), bytes(1024))])
+        archive.order(shard, (number, 1, 1 + number))
+        archive.journal.when_durable(lambda: None)
+    for floor in range(1000, 1010 + kept):
+        archive.trim([Floor("dead", floor, floor)])
+        archive.reclaim()
+    assert len(list(tmp_path.iterdir())) < 2 * kept
+    assert [entry.book for _, entry in archive.read_from(shard, 0)].count("kept") == kept
 
 
 def test_a_folder_of_a_cluster_is_not_opened_as_an_embedded_log(tmp_path):
