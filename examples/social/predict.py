@@ -12,22 +12,24 @@ import tailtwin
 APP = Path(__file__).with_name("app.toml")
 
 
+def without_waits(part):
+    """These handlers have no waits. The traces' are the engine's hops, which the simulator adds itself."""
+    if isinstance(part, list):
+        return [without_waits(item) for item in part if not (isinstance(item, dict) and "wait" in item)]
+    return {key: without_waits(item) for key, item in part.items()} if isinstance(part, dict) else part
+
+
 def predict(platform, light_rps=200, heavy_rps=500, duration="3s"):
     """The simulated result at the heavier load, and the measured one."""
     with tempfile.TemporaryDirectory() as folder:
-        spans, fitted = Path(folder, "spans.jsonl"), Path(folder, "fitted.toml")
+        spans = Path(folder, "spans.jsonl")
         light = tailtwin.measure(APP, {"load.rate": light_rps, "duration": duration}, otlp=spans)
         assert not light.errors, light.errors
         # Redis answers quickly, so nearly all of a function's own time is its client's Python.
-        tailtwin.import_traces([spans], fitted, steps_only=True, cpu_share="100%")
-        heavy = {"load.rate": heavy_rps, "duration": duration}
-        same_host = {
-            "runtime": light.scenario["runtime"],
-            "platform": platform,
-            "load.generator": "local",
-            "warmup": "1s",
-        }
-        return tailtwin.simulate(fitted, heavy | same_host), tailtwin.measure(APP, heavy)
+        fitted = tailtwin.import_traces([spans], steps_only=True, cpu_share="100%").scenario
+    heavy = {"load.rate": heavy_rps, "duration": duration, "warmup": "1s"}
+    same_host = {"runtime": light.scenario["runtime"], "platform": platform, "load.generator": "local"}
+    return tailtwin.simulate(without_waits(fitted), heavy | same_host), tailtwin.measure(APP, heavy)
 
 
 if __name__ == "__main__":
@@ -35,6 +37,7 @@ if __name__ == "__main__":
         host = sys.argv[1] if sys.argv[1:] else str(Path(folder, "host.toml"))
         if not sys.argv[1:]:
             tailtwin.calibrate(host)
+        tailtwin.measure(APP, {"load.rate": 1000})  # Both loads are then to find full timelines.
         for result in predict({"file": host}):
             p50, p99, cores = result.latency_us.p50, result.latency_us.p99, result.cpu.busy_cores
             print(f"{result.source:10} p50 {p50:,.0f} us, p99 {p99:,.0f} us, {cores:.2f} cores busy")
