@@ -14,6 +14,8 @@ from cython.cimports.tailtwin.sim.messages import Thread
 from cython.cimports.tailtwin.sim.records import Call, Node, next_gateway_thread, node_of, world_of
 from cython.cimports.tailtwin.sim.threads import send
 
+from tailtwin.model.errors import InputError
+
 
 def server_of(node: Node, pool: int) -> Thread:
     """One of the I/O threads of a pool's server, in turn."""
@@ -38,6 +40,12 @@ def call_directly(worker: Thread, call: Call) -> int:
     node = world.nodes + cython.cast(Router, world.router).calls.records[call.gateway_record].host
     if node == home:
         return send(worker, call.task, node.wiring.invoke, server_for(node, call))
+    if not node.wiring.server_threads:
+        with cython.gil:
+            raise InputError(
+                'groups: one with server = "rpc" calls a function on an engine, which takes calls only from '
+                'the gateway; give it internal_calls = "gateway"'
+            )
     call.origin.parent = NONE
     return send(worker, call.task, node.wiring.invoke_afar, server_for(node, call))
 

@@ -1,6 +1,7 @@
 """Runtimes with no engine, and services whose workers share threads."""
 
 import pytest
+from scenarios import arriving, ideal
 
 from tailtwin import InputError, simulate
 
@@ -58,3 +59,11 @@ def test_a_pool_has_a_thread_for_every_few_workers(workers, threads):
     load = {"arrivals": "closed", "clients": 64}
     scenario = chain("nightcore") | {"functions": {"f": function}, "load": load, "warmup": "100ms"}
     assert simulate(scenario, {"policies.concurrency": "unlimited"}).cpu.busy_cores == pytest.approx(threads)
+
+
+def test_an_rpc_server_reaches_an_engine_only_through_the_gateway():
+    groups = {"near": {"services": ["f"], "runtime": {"preset": "rpc"}}, "far": {"services": ["g"]}}
+    scenario = ideal({"f": [{"call": "g"}], "g": []}, load=arriving(0), groups=groups)
+    with pytest.raises(InputError, match='internal_calls = "gateway"'):
+        simulate(scenario)
+    assert simulate(scenario, {"groups.near.runtime.internal_calls": "gateway"}).requests.completed == 1
