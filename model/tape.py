@@ -137,9 +137,9 @@ def _read(path: Path, *version: int) -> Tape:
         if msgspec.json.decode(text, type=_Stamp).format > FORMAT:
             raise InputError("was written by a later release of tailtwin")
         header = msgspec.json.decode(text, type=_Header)
-    except InputError:
+    except (InputError, OSError):
         raise
-    except (zipfile.BadZipFile, KeyError, ValueError, EOFError, MemoryError) as error:
+    except Exception as error:  # zipfile and numpy raise a dozen kinds, by where the damage lies.
         raise InputError(f"is not a tape, or is damaged: {error}") from None
     tape = Tape(header.functions, header.period_ns, **arrays)
     if not _holds_together(tape):

@@ -42,6 +42,8 @@ def new_policy(kind: str, chosen: Any) -> Any:
         except InputError:
             raise
         except Exception as error:
+            if policy in _NAME_OF:  # Only its parameters can be at fault.
+                raise InputError(str(error)) from None
             raise PolicyError(
                 f"the policy {policy.__name__} could not be made:\n{own_traceback(error)}"
             ) from error

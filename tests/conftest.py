@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from outside import zookeeper_in
 
 settings.register_profile("default", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+settings.register_profile("thorough", settings.get_profile("default"), derandomize=False, max_examples=2000)
 settings.load_profile("default")
 
 
