@@ -13,6 +13,7 @@ from functools import partial
 from statistics import median
 
 import peer_cimba
+import peer_cimba_events
 import peer_simpy
 
 import tailtwin
@@ -47,11 +48,13 @@ def calls(**settings):
 IN_PYTHON = {"policies.ordering": PythonFifo}
 CONTENDERS = {
     ("W1", "SimPy"): lambda: peer_simpy.w1(100_000)[0],
-    ("W1", "cimba"): lambda: peer_cimba.w1(3_000_000)[0],
+    ("W1", "cimba"): lambda: peer_cimba.w1(2_000_000)[0],
+    ("W1", "cimba, tuned by hand"): lambda: peer_cimba_events.w1(3_000_000)[0],
     ("W1", "tailtwin"): partial(requests, "w1", duration="50s"),
     ("W1", "tailtwin, Python policy"): partial(requests, "w1", duration="25s", **IN_PYTHON),
     ("W2", "SimPy"): lambda: peer_simpy.w2(12_000)[0],
-    ("W2", "cimba"): lambda: peer_cimba.w2(500_000)[0],
+    ("W2", "cimba"): lambda: peer_cimba.w2(300_000)[0],
+    ("W2", "cimba, tuned by hand"): lambda: peer_cimba_events.w2(500_000)[0],
     ("W2", "tailtwin"): partial(requests, "w2", duration="80s"),
     ("W2", "tailtwin, Python policy"): partial(requests, "w2", duration="40s", **IN_PYTHON),
     ("15 calls, every OS effect", "tailtwin"): partial(calls, duration="20s"),
@@ -72,7 +75,8 @@ def help_seconds():
 
 def main():
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    peer_cimba.w1(1000), peer_cimba.w2(1000)  # It compiles each model on first use.
+    for peer in (peer_cimba, peer_cimba_events):
+        peer.w1(1000), peer.w2(1000)  # It compiles each model on first use.
     speeds = defaultdict(list)
     for _ in range(ROUNDS):
         for name, run in CONTENDERS.items():
