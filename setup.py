@@ -19,8 +19,7 @@ C_FLAGS = [
     *(("-O1", "-g1") if CHECKED else ("-O3", "-g0")),
     *("-fno-wrapv", "-fno-math-errno"),
     "-ffp-contract=off",  # Fused multiply-adds would make a seed's result depend on the processor.
-    # Together, a tenth of the simulator's speed: a wide load of what was just stored in parts stalls.
-    *("-fno-tree-vectorize", "-fno-store-merging", "-finline-limit=2000"),
+    *("-fno-tree-vectorize", "-finline-limit=2000"),  # Together, a tenth of the simulator's speed.
 ]
 DIRECTIVES = {
     "language_level": 3,
