@@ -1,9 +1,11 @@
 """One run of a sweep, and the form in which it travels to another process."""
 
+import gc
 import pickle
 from typing import Any, NamedTuple
 
 import msgspec
+import psutil
 from msgspec.structs import replace
 
 from tailtwin.explore.shipping import FilesNeeded, Manifest, relocated, unpack
@@ -16,6 +18,8 @@ from tailtwin.model.schema import convert, plain
 from tailtwin.model.usercode import own_traceback
 from tailtwin.sim.environment import Environment
 from tailtwin.sim.run import Run
+
+MOST_LITTER_BYTES = 2**25
 
 
 class Cell(NamedTuple):
@@ -31,7 +35,12 @@ class Cell(NamedTuple):
 
     def simulate(self) -> Result:
         seeded = replace(self.scenario, seed=self.seed)
-        return Run(Deployment(seeded), Environment(), self.capacity_rps).run()
+        process = psutil.Process()
+        before_bytes = process.memory_info().rss
+        result = Run(Deployment(seeded), Environment(), self.capacity_rps).run()
+        if process.memory_info().rss - before_bytes > MOST_LITTER_BYTES:
+            gc.collect()  # A run is few objects, in cycles, so the collector cannot tell how much they hold.
+        return result
 
 
 class RunFailed(PolicyError):

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 from rich.console import RenderableType
 
 from tailtwin.explore.answers import Answer
+from tailtwin.explore.cells import Cell
 from tailtwin.explore.display import comparison_view
 from tailtwin.explore.intervals import interval
 from tailtwin.explore.ranking import Row, is_load_key, ranked
-from tailtwin.explore.sweeping import Cell, Progress, Sweeper, Where
+from tailtwin.explore.sweeping import Progress, Sweeper, Where
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.distributions import split_outside_brackets
 from tailtwin.model.errors import InputError, PolicyError, inside

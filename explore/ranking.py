@@ -51,12 +51,7 @@ def ranked(
         id(row): [result.latency_us[figure] for result in results]
         for row, results in zip(rows, replicated, strict=True)
     }
-    for saturated in (False, True):
-        rivals = [row for row in rows if row.saturated == saturated]
-        least_lost = min((row.requests.lost_share for row in rivals), default=0)
-        for row in rivals:
-            row.loses_more = row.requests.lost_share > least_lost + TOLERATED_LOSS
-    rows.sort(key=lambda row: (_standing(row), row.latency_us[figure] or math.inf))
+    put_in_order(rows, figure)
     leader = None
     for place, row in enumerate(rows, start=1):
         if (
@@ -68,6 +63,16 @@ def ranked(
         else:
             row.rank, leader = place, row
     return rows
+
+
+def put_in_order(rows: list[Row], figure: str) -> None:
+    """As `ranked` does, with no regard to ties."""
+    for saturated in (False, True):
+        rivals = [row for row in rows if row.saturated == saturated]
+        least_lost = min((row.requests.lost_share for row in rivals), default=0)
+        for row in rivals:
+            row.loses_more = row.requests.lost_share > least_lost + TOLERATED_LOSS
+    rows.sort(key=lambda row: (_standing(row), row.latency_us[figure] or math.inf))
 
 
 def row_fields(settings: dict[str, Any], results: Sequence[Result]) -> dict[str, Any]:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 from rich.console import Group, RenderableType
 
 from tailtwin.explore.answers import Answer
+from tailtwin.explore.cells import Cell
 from tailtwin.explore.intervals import Interval, interval
 from tailtwin.explore.ranking import Row, row_fields
-from tailtwin.explore.sweeping import Cell, Progress, Sweeper, Where
+from tailtwin.explore.sweeping import Progress, Sweeper, Where
 from tailtwin.model.deployment import Deployment, NodeGroup
 from tailtwin.model.display import assumption_lines, line, rate_text, table
 from tailtwin.model.errors import InputError, inside, unknown

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple, Self, TypedDict
 import loky
 import msgspec
 
-from tailtwin.explore.cells import Cell as Cell
-from tailtwin.explore.cells import Parcel, RunFailed, run_parcel
+from tailtwin.explore.cells import Cell, Parcel, RunFailed, run_parcel
 from tailtwin.explore.executors import InProcess, dask_cluster, local_processes
 from tailtwin.explore.fingerprints import fingerprint
 from tailtwin.explore.shipping import FilesNeeded, Manifest, Packer
@@ -118,7 +117,11 @@ class Sweeper:
 
     def results(self, cells: Sequence[Cell], progress: Progress | None = None) -> list[Result]:
         """As `run`, but the first error is raised."""
-        return [succeeded(outcome) for outcome in self.run(cells, progress)]
+        outcomes: list[Any] = self.run(cells, progress)
+        for outcome in outcomes:
+            if isinstance(outcome, Exception):
+                raise outcome
+        return outcomes
 
     def _errands(self, cells: Sequence[Cell]) -> Iterator[_Errand]:
         known: dict[int, _Shared] = {}
@@ -209,17 +212,3 @@ class Sweeper:
 def _must_wait(again: deque[_Errand], pending: dict[Future[bytes], tuple[_Errand, Executor]]) -> bool:
     latest, _ = next(reversed(pending.values()))
     return latest.alone or bool(again and again[0].alone)
-
-
-def succeeded(outcome: Outcome) -> Result:
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
-
-
-def run_cells(
-    cells: Sequence[Cell], jobs: int | None = None, progress: Progress | None = None
-) -> list[Result]:
-    """One batch on this host's cores."""
-    with Sweeper(jobs) as sweeper:
-        return sweeper.results(cells, progress)

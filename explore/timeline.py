@@ -3,6 +3,7 @@
 import heapq
 import os
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from tailtwin.model.recording import OUTCOMES, ROLES, STAGES, Leg, Recording, Ro
 from tailtwin.model.units import US, format_ns
 
 SLOWEST = 10
+MOST_CALLS = 10_000  # of them all; there are fewer requests if they are that large
 MOST_SPANS = 200_000  # of threads, and as many of cores
 
 Window = tuple[int, int]
@@ -47,6 +49,8 @@ def write_timeline(recording: Recording, path: str | os.PathLike[str]) -> None:
 
 def _slowest(recording: Recording) -> Rows:
     numbers = by_latency(recording)[: -SLOWEST - 1 : -1]
+    calls = np.cumsum([len(recording.attempts_of(number)) for number in numbers])
+    numbers = numbers[: max(1, np.count_nonzero(calls <= MOST_CALLS))]
     return recording.requests[np.searchsorted(recording.requests["request"], numbers)]
 
 
@@ -61,8 +65,8 @@ def _requests(recording: Recording) -> Iterator[Span]:
         }
         for piece in reversed(critical_path(recording, request)):
             # A leg's stages are known by their amounts, not their order.
-            shares = np.cumsum([0, *(piece.weights or [])]) / sum(piece.weights or [])
-            edges = (piece.from_ns + shares * (piece.to_ns - piece.from_ns)).round().astype(int).tolist()
+            sums, length_ns = [0, *accumulate(piece.weights or [])], piece.to_ns - piece.from_ns
+            edges = [piece.from_ns + round(so_far / sums[-1] * length_ns) for so_far in sums]
             for stage, from_ns, to_ns in zip(STAGES, edges, edges[1:], strict=False):
                 if to_ns > from_ns:
                     yield Span(group, "critical path", f"{names[piece.attempt]}: {stage}", from_ns, to_ns, {})

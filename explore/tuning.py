@@ -8,18 +8,20 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
+from msgspec.structs import replace
 from rich.console import Group, RenderableType
 
 from tailtwin.explore.answers import Answer
+from tailtwin.explore.cells import Cell
 from tailtwin.explore.display import figure_name, rows_table, settings_text
-from tailtwin.explore.ranking import FIGURES, Row, ranked
+from tailtwin.explore.ranking import FIGURES, Row, put_in_order, ranked, row_fields
 from tailtwin.explore.spaces import Space, default_space, given_space, reopened
-from tailtwin.explore.sweeping import Cell, Progress, Sweeper, Where
+from tailtwin.explore.sweeping import Progress, Sweeper, Where
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.display import assumption_lines, line, rate_text
 from tailtwin.model.errors import InputError, PolicyError, inside, unknown
 from tailtwin.model.reading import Settings, Source, deploy, name_of, redeploy
-from tailtwin.model.result import Record, Result
+from tailtwin.model.result import OverTime, Record, Result
 from tailtwin.policies.choosing import check_policies, written
 from tailtwin.sim.capacity import estimate_capacity_rps, with_plain_rates
 
@@ -207,32 +209,44 @@ def _search(
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(n_startup_trials=max(BATCH, trials // 3), seed=seed % 2**32)
     study = optuna.create_study(sampler=sampler)
-    seen: dict[str, tuple[dict[str, Any], list[Result] | Exception]] = {}
+    seen: dict[str, dict[str, Any]] = {}  # Each of these three is by the `repr` of the settings.
+    errors: dict[str, Exception] = {}
+    row_of: dict[str, Row] = {}
+    rows: list[Row] = []
     for done in range(0, trials, BATCH):
         asked = [study.ask() for _ in range(min(BATCH, trials - done))]
         proposals = [{key: axis.suggest(trial, key) for key, axis in space.items()} for trial in asked]
-        fresh: list[tuple[dict[str, Any], Cell]] = []
-        for name, settings in {repr(settings): settings for settings in proposals}.items():
-            try:
-                fresh += [] if name in seen else [(settings, contest.cell(settings))]
-            except (InputError, PolicyError) as error:
-                seen[name] = settings, error
-        outcomes = contest.run([cell for _, cell in fresh], SEARCH_SEEDS)
-        seen |= {repr(own): (own, outcome) for (own, _), outcome in zip(fresh, outcomes, strict=True)}
-        sound = {name: results for name, (_, results) in seen.items() if isinstance(results, list)}
-        rows = ranked([{"name": name} for name in sound], list(sound.values()), objective)
-        costs = {row.settings["name"]: _cost(row, objective) for row in rows}
-        for trial, settings in zip(asked, proposals, strict=True):
-            study.tell(trial, costs.get(repr(settings), math.inf))
-    failed = [(settings, error) for settings, error in seen.values() if isinstance(error, Exception)]
+        cells: dict[str, Cell] = {}
+        for settings in proposals:
+            if (name := repr(settings)) not in seen:
+                seen[name] = settings
+                try:
+                    cells[name] = contest.cell(settings)
+                except (InputError, PolicyError) as error:
+                    errors[name] = error
+        for name, outcome in zip(cells, contest.run(list(cells.values()), SEARCH_SEEDS), strict=True):
+            if isinstance(outcome, Exception):
+                errors[name] = outcome
+            else:
+                row_of[name] = Row(**row_fields({"name": name}, list(map(_bare, outcome))))
+                rows.append(row_of[name])
+        put_in_order(rows, objective)
+        for trial, name in zip(asked, map(repr, proposals), strict=True):
+            study.tell(trial, _cost(row_of[name], objective) if name in row_of else math.inf)
     if not rows:
-        raise failed[0][1]
+        raise next(iter(errors.values()))
     tried = [
         (own, Candidate(written(own), row.latency_us[objective], row.cpu.busy_cores, _is_sound(row)))
         for row in rows
-        for own in [seen[row.settings["name"]][0]]
+        for own in [seen[row.settings["name"]]]
     ]
-    return tried + [(own, Candidate(written(own), None, None, False, str(error))) for own, error in failed]
+    failed = [(seen[name], str(error)) for name, error in errors.items()]
+    return tried + [(own, Candidate(written(own), None, None, False, error)) for own, error in failed]
+
+
+def _bare(result: Result) -> Result:
+    """Without its bulk, which the search does not look at."""
+    return replace(result, scenario={}, functions={}, request_kinds={}, over_time=OverTime())
 
 
 def _is_sound(row: Row) -> bool:

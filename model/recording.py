@@ -88,15 +88,22 @@ def assemble(
     deployment: Deployment, one_in: int, requests: Rows, at_engine: Rows, legs: Rows, slices: Rows
 ) -> Recording:
     """Join what the clients, the engines and the workers each recorded."""
-    legs = legs[np.isin(legs["request"], requests["request"])]
+    legs = _by_request(legs, np.isin(legs["request"], requests["request"]))
     attempts = np.full(len(at_engine), ABSENT, ATTEMPT)
     attempts[list(AT_ENGINE.names or ())] = at_engine[np.argsort(at_engine["id"])]
-    inbound, outbound = legs[legs["kind"] == Leg.INBOUND], legs[legs["kind"] == Leg.OUTBOUND]
-    runs = legs[legs["kind"] == Leg.RUN]
-    _read_off(attempts, "sent_ns", inbound, "from_ns")
-    _read_off(attempts, "started_ns", inbound[np.isin(inbound["attempt"], runs["attempt"])], "to_ns")
-    _read_off(attempts, "finished_ns", runs, "to_ns")
-    _read_off(attempts, "answered_ns", outbound, "to_ns")
+    ids = np.ascontiguousarray(attempts["id"])
+    is_known = np.isin(legs["attempt"], ids)
+
+    def read_off(reading: str, among: Rows, end: str) -> None:
+        """Set each attempt's `reading` to the latest `end` among its legs."""
+        among = among & is_known
+        np.maximum.at(attempts[reading], np.searchsorted(ids, legs["attempt"][among]), legs[end][among])
+
+    is_inbound, is_run = legs["kind"] == Leg.INBOUND, legs["kind"] == Leg.RUN
+    read_off("sent_ns", is_inbound, "from_ns")
+    read_off("started_ns", is_inbound & np.isin(legs["attempt"], legs["attempt"][is_run]), "to_ns")
+    read_off("finished_ns", is_run, "to_ns")
+    read_off("answered_ns", legs["kind"] == Leg.OUTBOUND, "to_ns")
     attempts = _without_orphans(attempts[(attempts["sent_ns"] >= 0) & (attempts["answered_ns"] >= 0)])
     return Recording(
         functions=tuple(deployment.service_of),
@@ -104,16 +111,10 @@ def assemble(
         kinds=tuple(deployment.mix),
         requests=_by_request(requests),
         attempts=_by_request(attempts),
-        legs=_by_request(legs),
+        legs=legs,
         slices=slices,
         one_in=one_in,
     )
-
-
-def _read_off(attempts: Rows, reading: str, legs: Rows, end: str) -> None:
-    """Set each attempt's `reading` to the latest `end` among its `legs`."""
-    legs = legs[np.isin(legs["attempt"], attempts["id"])]
-    np.maximum.at(attempts[reading], np.searchsorted(attempts["id"], legs["attempt"]), legs[end])
 
 
 def _without_orphans(attempts: Rows) -> Rows:
@@ -123,8 +124,9 @@ def _without_orphans(attempts: Rows) -> Rows:
     return attempts
 
 
-def _by_request(rows: Rows) -> Rows:
-    return rows[np.argsort(rows["request"], kind="stable")]
+def _by_request(rows: Rows, is_kept: Rows | None = None) -> Rows:
+    order = np.argsort(rows["request"], kind="stable")
+    return rows[order if is_kept is None else order[is_kept[order]]]
 
 
 def _rows_of(rows: Rows, request: int) -> Rows:

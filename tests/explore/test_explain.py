@@ -70,3 +70,12 @@ def test_the_command_writes_a_timeline_in_chromes_format_too(cli, tmp_path):
     (track,) = [e["tid"] for e in events if e.get("args") == {"name": "critical path"} and e["pid"] == 1]
     path_us = sum(event["dur"] for event in events if event["ph"] == "X" and event["tid"] == track)
     assert path_us == pytest.approx(json.loads(done.stdout)["result"]["latency_us"]["max"])
+
+
+def test_a_timeline_has_fewer_requests_if_each_makes_thousands_of_calls(tmp_path):
+    functions = {"f": [{"repeat": 4000, "steps": [{"call": "g"}]}], "g": [{"work": "exp(1us)"}]}
+    scenario = ideal(functions, load={"arrivals": "constant", "rate": 100}, duration="40ms")
+    explain(scenario, timeline=tmp_path / "slowest.json")
+    events = json.loads((tmp_path / "slowest.json").read_text())["traceEvents"]
+    groups = [event["args"]["name"] for event in events if event["name"] == "process_name"]
+    assert sum(group.startswith("Slowest") for group in groups) == 2
