@@ -65,7 +65,7 @@ class CallGraphRows:
                 pl.when(is_pushed).then(following).otherwise(key).alias(key)
                 for key, following in pairwise(later_keys)
             )
-        has_comma = cells.text("rpcid").str.contains(",", literal=True)
+        has_comma = cells.frame["rpcid"].str.contains(",", literal=True).fill_null(False)
         if has_comma.any():
             cells.frame = cells.frame.with_columns(pl.col("rpcid").str.replace(",.*", ""))
         self._intake.repairs[Repair.COMMA_IN_RPC_ID] += int((is_pushed | has_comma).sum())

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tailtwin.model.distributions import MAX_SIGMA
 from tailtwin.model.units import format_ns
+from tailtwin.traces.polyline import fewest_corners
 
 Floats = NDArray[np.float64]
 
@@ -23,12 +24,9 @@ _PERCENTILES = np.array([0, 1, *range(5, 90, 5), 90, 93, 95, 97, 98, 99, 99.5, 9
 _CELLS_PER_GAP = 4
 _WIDTHS = np.repeat(np.diff(_PERCENTILES) / 100 / _CELLS_PER_GAP, _CELLS_PER_GAP)
 _GRID = np.cumsum(_WIDTHS) - _WIDTHS / 2
+_P99_SIGMAS = NormalDist().inv_cdf(0.99)
 _NORMAL = np.array([NormalDist().inv_cdf(share) for share in _GRID])
-# Every cell under every line from one percentile to a higher one, and how far along the line it lies.
-_FROM, _TO, _CELL = np.nonzero(
-    (_PERCENTILES[:, None, None] < 100 * _GRID) & (_PERCENTILES[None, :, None] > 100 * _GRID)
-)
-_ALONG = (100 * _GRID[_CELL] - _PERCENTILES[_FROM]) / (_PERCENTILES[_TO] - _PERCENTILES[_FROM])
+_CORNERS = _PERCENTILES / 100
 
 
 def written_times(times_ns: Floats) -> str:
@@ -47,12 +45,12 @@ def written_times(times_ns: Floats) -> str:
         return format_ns(mean_ns)
 
     median_ns, p99_ns = np.interp([0.5, 0.99], shares, ordered_ns)
-    sigma = math.log(p99_ns / median_ns) / NormalDist().inv_cdf(0.99) if median_ns >= 1 else math.inf
+    sigma = math.log(p99_ns / median_ns) / _P99_SIGMAS if median_ns >= 1 else math.inf
     if sigma < MAX_SIGMA / 2 and error_ns(median_ns * np.exp(sigma * _NORMAL)) <= TOLERANCE * mean_ns:
         return f"lognormal(median={format_ns(median_ns)}, p99={format_ns(p99_ns)})"
 
-    points_ns = np.interp(_PERCENTILES / 100, shares, ordered_ns)
-    kept = _fewest_points(points_ns, recorded_ns, TOLERANCE * mean_ns)
+    points_ns = np.interp(_CORNERS, shares, ordered_ns)
+    kept = fewest_corners(_CORNERS, points_ns, _GRID, recorded_ns, _WIDTHS, TOLERANCE * mean_ns, MAX_POINTS)
     written = [f"{_percentile_name(_PERCENTILES[at])}={format_ns(points_ns[at])}" for at in kept]
     return f"empirical({', '.join(written)})"
 
@@ -63,21 +61,6 @@ def _with_even_top(ordered_ns: Floats) -> Floats:
         base_ns = ordered_ns[-top - 1]
         ordered_ns[-top:] = base_ns + (ordered_ns[-top:].mean() - base_ns) * np.arange(1, 2 * top, 2) / top
     return ordered_ns
-
-
-def _fewest_points(points_ns: Floats, recorded_ns: Floats, allowed_ns: float) -> list[int]:
-    """Which percentiles to join with straight lines: the cheapest path from the min to the max."""
-    fitted_ns = points_ns[_FROM] + _ALONG * (points_ns[_TO] - points_ns[_FROM])
-    size = len(_PERCENTILES)
-    errors_ns = np.abs(fitted_ns - recorded_ns[_CELL]) * _WIDTHS[_CELL]
-    line_errors_ns = np.bincount(_FROM * size + _TO, errors_ns, size * size).reshape(size, size)
-    line_errors_ns[np.tril_indices(size)] = np.inf
-    paths, path_errors_ns = [[0, end] for end in range(size)], line_errors_ns[0]
-    while path_errors_ns[-1] > allowed_ns and len(paths[-1]) < MAX_POINTS:
-        longer_ns = path_errors_ns[:, None] + line_errors_ns
-        paths = [[*paths[via], end] for end, via in enumerate(longer_ns.argmin(axis=0))]
-        path_errors_ns = longer_ns.min(axis=0)
-    return paths[-1]
 
 
 def _percentile_name(percentile: float) -> str:

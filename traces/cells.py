@@ -26,6 +26,7 @@ ZERO_ID = 2**64 - 1
 _PARQUET = b"PAR1"
 _ROW = "#"
 _SPACES = " \t\r\N{NO-BREAK SPACE}"
+_SPACE_BYTES = _SPACES.encode()
 _NO_VALUES = ["", "nan", "null", "none", "n/a", "na", "-", "\\n"]
 
 
@@ -45,19 +46,14 @@ class Cells:
         return len(self.frame)
 
     def text(self, key: str) -> pl.Series:
-        column = self.frame[key]
-        if column.dtype == pl.Binary:
-            column = column.bin.encode("hex")
-        elif column.dtype.is_float():  # pandas makes floats of whole numbers, to leave some out
-            column = column.fill_nan(None).cast(pl.Int64)
-        return column.cast(pl.String).fill_null("").str.strip_chars(_SPACES)
+        return self._untrimmed(key).str.strip_chars(_SPACES)
 
     def codes(self, key: str, texts: Texts) -> Column:
-        return texts.codes_of(*end_to_end(self.text(key)))
+        return texts.codes_of(*self._end_to_end(key))
 
     def ids(self, key: str) -> Column:
         """BLANK for an empty cell. Tables that number their spans may begin at 0, which gives ZERO_ID."""
-        joined, sizes = end_to_end(self.text(key))
+        joined, sizes = self._end_to_end(key)
         ids = ids_of(joined, sizes)
         ids[(ids == BLANK) & (sizes > 0)] = ZERO_ID
         return ids
@@ -80,6 +76,19 @@ class Cells:
     def refuse_any(self, is_bad: pl.Series | Column, key: str, cause: str) -> None:
         if error := self._first_error(is_bad, key, cause):
             raise error
+
+    def _untrimmed(self, key: str) -> pl.Series:
+        column = self.frame[key]
+        if column.dtype == pl.Binary:
+            column = column.bin.encode("hex")
+        elif column.dtype.is_float():  # pandas makes floats of whole numbers, to leave some out
+            column = column.fill_nan(None).cast(pl.Int64)
+        return column.cast(pl.String).fill_null("")
+
+    def _end_to_end(self, key: str) -> tuple[bytes, Column]:
+        """Most columns have no space in them, and looking for one costs far less than trimming."""
+        joined, sizes = end_to_end(self._untrimmed(key))
+        return end_to_end(self.text(key)) if any(byte in joined for byte in _SPACE_BYTES) else (joined, sizes)
 
     def _first_error(self, is_bad: pl.Series | Column, key: str, cause: str) -> InputError | None:
         if len(bad := self.frame.filter(is_bad)):
@@ -207,7 +216,9 @@ class Table:
             if cut:
                 rows = pl.scan_csv(
                     # The first row tells polars how wide the rest are.
-                    (self.separator * len(names)).encode() + self._line_end + block[:cut],
+                    b"".join(
+                        [(self.separator * len(names)).encode(), self._line_end, memoryview(block)[:cut]]
+                    ),
                     has_header=False,
                     separator=self.separator,
                     eol_char=self._line_end.decode(),

@@ -7,7 +7,6 @@ seem to touch.
 from dataclasses import dataclass, replace
 from typing import Self
 
-import networkx as nx
 import numpy as np
 
 from tailtwin.traces.amounts import Floats
@@ -81,7 +80,9 @@ class Block:
             return self._singly()
         ends_ns, starts_ns = nearly_end_ns(self.start_ns, self.end_ns)[:, :, None], self.start_ns[:, None, :]
         met = ~np.isnan(ends_ns + starts_ns).all(axis=0)
-        chains = sorted(map(sorted, nx.connected_components(nx.Graph(_precedes(ends_ns, starts_ns) & met))))
+        is_linked = _precedes(ends_ns, starts_ns) & met
+        reaches = np.linalg.matrix_power(is_linked | is_linked.T | np.eye(len(self), dtype=bool), len(self))
+        chains = [np.flatnonzero(row).tolist() for at, row in enumerate(reaches) if row.argmax() == at]
         if len(chains) == 1:
             # The order is no nest of sequences and forks. The longest item gives up its place in it.
             longest = int(np.nanmean(self.end_ns - self.start_ns, axis=0).argmax())

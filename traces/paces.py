@@ -5,6 +5,9 @@ spread the slowness over all calls: the median would rise and the tail would shr
 a choice between its faster and its slower calls.
 """
 
+from functools import cache
+from itertools import pairwise
+
 import numpy as np
 
 from tailtwin.traces.amounts import Floats
@@ -22,27 +25,28 @@ def split_by_pace(steps_ns: list[Floats]) -> dict[str, Column]:
     """The calls of each pace, given each step's time in every call. Empty if one pace will do."""
     if len(steps_ns) < 2 or len(steps_ns[0]) < MIN_CALLS:
         return {}
-    times_ns = np.column_stack(steps_ns)
-    order = times_ns.sum(axis=1).argsort(kind="stable")
-    ordered_ns = times_ns[order]
+    times_ns = np.array(steps_ns)
+    order = times_ns.sum(axis=0).argsort(kind="stable")
+    copies = -(-_MIN_DRAWS // len(order))
+    ordered_ns = times_ns[:, order].repeat(copies, axis=1)
+    recorded_ns, random = ordered_ns.sum(axis=0), np.random.default_rng(0)
+
+    @cache
+    def drawn_ns(first: int, end: int) -> Floats:
+        """The totals of some calls, if each step draws its time from any of them."""
+        return random.permuted(ordered_ns[:, first * copies : end * copies], axis=1).sum(axis=0)
+
+    def error_of(cuts: list[int]) -> float:
+        totals_ns = np.concatenate([drawn_ns(*ends) for ends in pairwise([0, *cuts, len(order)])])
+        return float(np.abs(np.sort(totals_ns) - recorded_ns).sum() / recorded_ns.sum())
+
     candidates = [len(order) - round(share * len(order)) for share in _SLOWER_SHARES]
     cuts: list[int] = []
-    error = _error(ordered_ns, cuts)
+    error = error_of(cuts)
     while error > MIN_GAIN and len(cuts) + 1 < len(PACES):
         tried = [sorted([*cuts, cut]) for cut in candidates if cut not in cuts]
-        least_error, best = min((_error(ordered_ns, more), more) for more in tried)
+        least_error, best = min((error_of(more), more) for more in tried)
         if error - least_error < MIN_GAIN:
             break
         error, cuts = least_error, best
     return dict(zip(PACES, np.split(order, cuts), strict=False)) if cuts else {}
-
-
-def _error(ordered_ns: Floats, cuts: list[int]) -> float:
-    """How far the totals move, on average, when each column is shuffled within each group of rows."""
-    copies = -(-_MIN_DRAWS // len(ordered_ns))
-    repeated_ns = ordered_ns.repeat(copies, axis=0)
-    random = np.random.default_rng(0)
-    groups = np.split(repeated_ns, [cut * copies for cut in cuts])
-    drawn_ns = np.concatenate([random.permuted(group, axis=0).sum(axis=1) for group in groups])
-    recorded_ns = repeated_ns.sum(axis=1)
-    return float(np.abs(np.sort(drawn_ns) - recorded_ns).mean() / recorded_ns.mean())

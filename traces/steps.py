@@ -23,6 +23,7 @@ Gaps = Literal["work", "wait"]
 
 MAX_SHAPES = 4
 COMMON_SHARE = 0.1
+MAX_ROUNDS_APART = 16
 
 
 def fit_steps(timelines: list[Timeline]) -> list[Step]:
@@ -75,9 +76,19 @@ def _options(samples: list[Sample], gaps: Gaps) -> list[Step]:
 
     steps = steps_of(np.arange(len(samples)))
     always = [step for step in steps if "chance" not in step]
-    paces = split_by_pace([step[verb] for step in always for verb in ("work", "wait") if verb in step])
+    own_ns = [step[verb] for step in always for verb in ("work", "wait") if verb in step]
+    paces = split_by_pace(own_ns + [times_ns for column in block.items for times_ns in _rounds_ns(column)])
     options = [{"weight": len(rows), "steps": steps_of(rows), NOTE: pace} for pace, rows in paces.items()]
     return options or [{"weight": len(samples), "steps": steps}]
+
+
+def _rounds_ns(column: list[Item | None]) -> list[Floats]:
+    """If it is a loop, the own time of each round in every call. The latest rounds count as one."""
+    times_ns = np.zeros((MAX_ROUNDS_APART, len(column)))
+    for row, item in enumerate(column):
+        for number, activities in enumerate(item.rounds if isinstance(item, Loop) else ()):
+            times_ns[min(number, MAX_ROUNDS_APART - 1), row] += sum(one.own_ns for one in activities)
+    return list(times_ns[times_ns.any(axis=1)])
 
 
 def _sequence(block: Block, origin_ns: Floats, gaps: Gaps) -> list[Step]:

@@ -149,6 +149,17 @@ def test_a_repeat_keeps_its_counts(tmp_path):
     assert steps(result, "a") == [{"repeat": "mixture(1: 1, 2: 7)", "steps": [call("b")]}]
 
 
+def test_rounds_that_are_slow_together_stay_together(tmp_path):
+    def request(pace):
+        return span("a", 0, 50 * pace, *[client(10 * at * pace, 10 * (at + 1) * pace) for at in range(5)])
+
+    (step,) = steps(imported(tmp_path, *[request(1)] * 30, *[request(20)] * 10), "a")
+    assert step["choice"] == [
+        {"weight": 30, "steps": [{"repeat": 5, "steps": [wait(10)]}]},
+        {"weight": 10, "steps": [{"repeat": 5, "steps": [wait(200)]}]},
+    ]
+
+
 def test_steps_that_are_slow_together_stay_together(tmp_path):
     def request(pace):
         return span("a", 0, 30 * pace, client(10 * pace, 20 * pace))
