@@ -14,6 +14,7 @@ MAX_TAGS = 1024
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
 Replicas = Annotated[int, Meta(ge=1, le=9)]
+Threads = Annotated[int, Meta(ge=1, le=1024)]
 Machines = Annotated[int, Meta(ge=0, le=256)]
 
 
@@ -32,7 +33,9 @@ class Costs(Table, frozen=True):  # type: ignore[misc]
     request: Duration = "8us"  # of an engine's own code, for each request of a worker
     direct_read: Duration = "2us"
     database: Times = "200us"
-    threads: Annotated[int, Meta(ge=1, le=1024)] = 1  # of each node
+    batching: bool = True  # A node takes all the messages at hand before it sends on what they bring.
+    engine_threads: Threads = 1
+    threads: Threads = 1  # of each other node
 
 
 class Faults(Table, frozen=True):  # type: ignore[misc]

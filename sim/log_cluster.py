@@ -74,9 +74,10 @@ class LogCluster:
         members = [
             Member(f"{role}-{number:03}", 0, (role,)) for role in sizes for number in range(sizes[role])
         ]
-        self.processes = [
-            Process(Machine(site, member.name), member) for member in (members if storage else [EMBEDDED])
-        ]
+        self.processes = []
+        for member in members if storage else [EMBEDDED]:
+            threads = site.costs.engine_threads if "engine" in member.roles else site.costs.threads
+            self.processes.append(Process(Machine(site, member.name, threads), member))
         self.engines = self.processes[:engines]
 
     def open(self) -> None:

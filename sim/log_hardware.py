@@ -57,13 +57,13 @@ class Site:
 class Machine:
     """A `logbook.host.Host`. Its threads take messages in turn, and pay for each that they take or send."""
 
-    def __init__(self, site: Site, name: str) -> None:
+    def __init__(self, site: Site, name: str, threads: int) -> None:
         self.site, self.name = site, name
         self.receive: Callable[[str, Any], None] | None = None  # while a process runs
         self.life = 0
         self.side = 0  # of a partition
         self.disk = SimulatedDisk(self)
-        self._free_ns = [0.0] * site.costs.threads  # a heap
+        self._free_ns = [0.0] * threads  # a heap
         self._drained_ns = self._wire_free_ns = self._spent_ns = 0.0
         site.machines[name] = self
 
@@ -75,7 +75,7 @@ class Machine:
         self.site.after(max(0, time_ns - self.now_ns), partial(self._run, self.life, callback))
 
     def soon(self, callback: Callable[[], object]) -> None:
-        self.at(self._drained_ns, callback)
+        self.at(self._drained_ns if self.site.costs.batching else 0, callback)
 
     def take(self, cost_ns: float, callback: Callable[[], object]) -> None:
         """Call back once a thread has been free, awake, and busy for `cost_ns`."""

@@ -1,7 +1,7 @@
 """Jia, "Designing Systems for Emerging Serverless Applications", dissertation, 2022, chapter 4: Boki.
 
-Two costs are fitted: `request`, to a cached read, and `record`, to the smallest cluster's throughput. That
-still comes out a fifth short, and the larger clusters' up to a third, so their scaling is claimed as ratios.
+One cost is fitted: `request`, to a cached read. The threads are those of Boki's released benchmarks, and its
+engine sends each append on by itself. Both were added after a model without them fell short of Table 4.2.
 """
 
 from collections.abc import Iterator
@@ -20,10 +20,10 @@ from tailtwin.validation.log_stage import Stage
 CPU_SECONDS = 60
 TOLERANCE = 0.25
 RECORD = bytes(1024)
-COSTS = {"request": "55us", "record": "4us", "threads": 2}
+COSTS = {"request": "55us", "batching": False, "engine_threads": 4, "threads": 2}
 BOKI = {"direct_reads": False, "gc": False, "costs": COSTS}
 CLIENTS_PER_NODE = 80
-SETTLING_NS, MEASURED_NS = 14 * MS, 12 * MS
+SETTLING_NS, MEASURED_NS = 14 * MS, 20 * MS
 
 
 def latencies_us(logbook: dict[str, Any], from_node: int) -> tuple[float, float]:
@@ -123,16 +123,16 @@ def _latency_claims(bench: Bench) -> Iterator[Claim]:
 def _scaling_claims(bench: Bench) -> Iterator[Claim]:
     five = {"sequencers": 5, "metalog_replicas": 5}
     rows: list[tuple[str, str, float, tuple[Any, ...]]] = [
-        ("a", "8 storage nodes", 314.5 / 156.1, (8, {})),
-        ("a", "16 storage nodes", 654.8 / 156.1, (16, {})),
-        ("a", "8, with 5 metalog replicas", 323.1 / 155.9, (8, five)),
-        ("b", "8, with 100 LogBooks on 2 logs", 324.5 / 161.8, (8, {"logs": 2, "sequencers": 6}, 100)),
-        ("b", "16, with 100,000 on 4 logs", 665.9 / 162.8, (16, {"logs": 4, "sequencers": 12}, 100_000)),
-        ("a", "32 storage nodes", 1142.7 / 156.1, (32, {})),
+        ("a", "4 storage nodes", 156.1, (4, {})),
+        ("a", "8 storage nodes", 314.5, (8, {})),
+        ("a", "16 storage nodes", 654.8, (16, {})),
+        ("a", "32 storage nodes", 1142.7, (32, {})),
+        ("a", "8, with 5 metalog replicas", 323.1, (8, five)),
+        ("b", "8, with 100 LogBooks on 2 logs", 324.5, (8, {"logs": 2, "sequencers": 6}, 100)),
+        ("b", "16, with 100,000 on 4 logs", 665.9, (16, {"logs": 4, "sequencers": 12}, 100_000)),
     ]
-    least, *rates = bench.map(thousand_appends_a_second, [(4, {}), *[row[3] for row in rows]])
-    yield close_to("Table 4.2a", "Appends on 4 nodes", 156.1, least, TOLERANCE, unit="k/s", fitted=True)
-    yield close_to("Table 4.2a", "Appends on 32 nodes", 1142.7, rates[-1], TOLERANCE, unit="k/s")
+    rates = list(bench.map(thousand_appends_a_second, [row[3] for row in rows]))
     for (table, cluster, published, _), rate in zip(rows, rates, strict=True):
-        claim = f"The gain from 4 to {cluster}"
-        yield close_to(f"Table 4.2{table}", claim, published, rate / least, TOLERANCE, unit="x")
+        yield close_to(f"Table 4.2{table}", f"Appends on {cluster}", published, rate, TOLERANCE, unit="k/s")
+    gain = "The gain from 4 to 32 storage nodes"
+    yield close_to("Table 4.2a", gain, rows[3][2] / rows[0][2], rates[3] / rates[0], TOLERANCE, unit="x")
