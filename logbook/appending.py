@@ -80,26 +80,25 @@ class Appender:
 
     @cython.locals(lane=_Lane, call=_Call, count=cython.longlong)
     def on_cut(self, cut: Cut) -> Callable[[], None] | None:
-        """Take the ordered records out. What it returns tells their callers."""
+        """Take the ordered records out, and cache them. What it returns tells their callers."""
         if self._term is None:
             return None
         lane = self._lanes[cut.log]
         answers: list[tuple[Reply, int]] = []
-        runs: list[tuple[int, list[Entry]]] = []
         for first_id, count, first_seqnum in cut.runs[self._shard]:
             if first_id == lane.ordered:
                 entries = []
                 for seqnum, call in enumerate(lane.calls[:count], first_seqnum):
                     self._unordered_bytes -= call.size_bytes
+                    self._cache.put(seqnum, ENTRY, _encode(call.entry))
                     entries.append(call.entry)
                     if call.reply is not None:
                         answers.append((call.reply, seqnum))
                 lane.ordered += count
                 del lane.calls[:count]
                 self._on_ordered(self._shard, first_seqnum, entries)
-                runs.append((first_seqnum, entries))
         self._consider(lane)
-        return partial(self._settle, answers, runs)
+        return partial(_tell, answers)
 
     def on_term(self, term: Term) -> None:
         """What the last cut of the old term left out was never ordered, so it is appended afresh."""
@@ -131,13 +130,6 @@ class Appender:
             if lane.ordered < lane.overdue or self._troubles:
                 self._send(lane, lane.ordered, lane.overdue)
             lane.overdue = lane.sent
-
-    def _settle(self, answers: list[tuple[Reply, int]], runs: list[tuple[int, list[Entry]]]) -> None:
-        """The callers go on while their records are cached. A read that is too quick asks the engine."""
-        _tell(answers)
-        for first_seqnum, entries in runs:
-            for seqnum, entry in enumerate(entries, first_seqnum):
-                self._cache.put(seqnum, ENTRY, _encode(entry))
 
     @cython.locals(lane=_Lane, call=_Call)
     def _give_up(self, before_ns: int, reason: str) -> None:

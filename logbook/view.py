@@ -5,8 +5,7 @@ import msgspec
 
 from tailtwin.logbook.cache import Cache
 from tailtwin.logbook.index import Index
-from tailtwin.logbook.messages import Entry
-from tailtwin.logbook.reading import ENTRY
+from tailtwin.logbook.messages import ENTRY, Entry
 
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
