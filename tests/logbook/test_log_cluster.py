@@ -11,7 +11,7 @@ from log_apps import application, assert_kept, calling
 import tailtwin
 
 
-def test_a_cluster_outlives_sigkill_of_each_role_and_of_all(zookeeper, tmp_path):
+def test_a_cluster_takes_a_swap_and_outlives_sigkill_of_each_role_and_of_all(zookeeper, tmp_path):
     scenario = application("append", "records", zookeeper=zookeeper.address, session="1s", cache="0B")
     with ExitStack() as stack:
 
@@ -21,6 +21,7 @@ def test_a_cluster_outlives_sigkill_of_each_role_and_of_all(zookeeper, tmp_path)
                 for key in (f"zookeeper={zookeeper.address}", f"dir={folder}", "session=1s")
             ]
             command = ["-m", "tailtwin", "log-node", "pipeline", "--role", folder[:-1], "--json", *settings]
+            command += ["--control", f"{folder}.sock"]
             node = stack.enter_context(
                 subprocess.Popen([sys.executable, *command], cwd=tmp_path, stdout=subprocess.PIPE)
             )
@@ -45,6 +46,9 @@ def test_a_cluster_outlives_sigkill_of_each_role_and_of_all(zookeeper, tmp_path)
                 for folder in nodes
             }
             primary = min(name for name in members if name.startswith("sequencer"))
+            [swap] = tailtwin.swap(tmp_path / f"{names[primary]}.sock", cut="timers", force=True).swaps
+            assert (swap.before, swap.after) == ("adaptive", "timers")
+            wait_for_appends()
             for name in (primary, max(members)):
                 nodes[names[name]].kill()
                 eventually(lambda name=name: name not in server.status().log.members)
