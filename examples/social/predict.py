@@ -10,6 +10,8 @@ from pathlib import Path
 import tailtwin
 
 APP = Path(__file__).with_name("app.toml")
+# Where requests overlap, a span holds time spent waiting for the core, which would pass for work.
+ONE_AT_A_TIME = {"load.arrivals": "closed", "load.clients": 1, "load.think": "2ms"}
 
 
 def without_waits(part):
@@ -19,11 +21,11 @@ def without_waits(part):
     return {key: without_waits(item) for key, item in part.items()} if isinstance(part, dict) else part
 
 
-def predict(platform, light_rps=200, heavy_rps=500, duration="3s"):
+def predict(platform, heavy_rps=600, duration="3s"):
     """The simulated result at the heavier load, and the measured one."""
     with tempfile.TemporaryDirectory() as folder:
         spans = Path(folder, "spans.jsonl")
-        light = tailtwin.measure(APP, {"load.rate": light_rps, "duration": duration}, otlp=spans)
+        light = tailtwin.measure(APP, ONE_AT_A_TIME | {"duration": duration}, otlp=spans)
         assert not light.errors, light.errors
         # Redis answers quickly, so nearly all of a function's own time is its client's Python.
         fitted = tailtwin.import_traces([spans], steps_only=True, cpu_share="100%").scenario

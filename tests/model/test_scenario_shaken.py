@@ -1,6 +1,5 @@
 """Whatever is done to a scenario or to a file that it names, it is refused in one message or it runs."""
 
-import inspect
 import json
 from contextlib import suppress
 
@@ -15,6 +14,7 @@ from tailtwin.model.load import Load
 from tailtwin.model.platform import Platform
 from tailtwin.model.runtime import Runtime
 from tailtwin.policies import BUILT_IN
+from tailtwin.policies.choosing import parameters_of
 
 APPLICATION = {
     "routines": {"db": [{"wait": "lognormal(median=20us, p99=1ms)"}]},
@@ -134,7 +134,7 @@ def test_an_odd_value_for_a_built_in_policy(random):
     kind = random.choice(["balancer", "concurrency", "ordering", "placement", "scaler"])
     name, policy = random.choice(list(BUILT_IN[kind].items()))
     value = random.choice(random.choice([ODD_VALUES, QUANTITIES]))
-    parameters = [key for key in inspect.signature(policy.__init__).parameters if key != "self"]
+    parameters = list(parameters_of(policy))
     runtime = {"preset": "pyrosome"} if kind == "placement" else {"max_nodes": 2}
     chosen = {"use": name, random.choice(parameters): value} if parameters else name
     check_refused_or_runs(APPLICATION, {"runtime": runtime, f"policies.{kind}": chosen})
