@@ -22,7 +22,8 @@ def reopened(folder, *batches):
     journal = Journal(host, FileDisk(folder, SEGMENT_BYTES), SEGMENT_BYTES, print)
     frames = [content for _, _, content in journal.recover()]
     for batch in batches:
-        journal.append_all(batch)
+        for frame in batch:
+            journal.append(frame)
         journal.when_durable(lambda: None)
     return frames
 

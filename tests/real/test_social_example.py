@@ -29,9 +29,7 @@ def test_a_post_reaches_followers_and_those_it_mentions(redis):
 
 
 def test_its_traces_give_a_model_that_makes_the_same_calls(redis):
-    simulated, measured = runpy.run_path(EXAMPLE / "predict.py")["predict"](
-        {"preset": "ideal"}, 150, "1s"
-    )
+    simulated, measured = runpy.run_path(EXAMPLE / "predict.py")["predict"]({"preset": "ideal"}, 150, "1s")
     assert simulated.functions.keys() == measured.functions.keys()
     assert measured.requests.failed == 0
     assert simulated.calls.internal == pytest.approx(measured.calls.internal, rel=0.25)
