@@ -66,9 +66,3 @@ class Autoscaler:
         self.serving.append(node)
         self._readings[node] = now_ns, cpu_ns
         self.router.set_serving([node], True)
-
-    def node_lost(self, node: int) -> None:
-        """It died, or failed to start. The next review makes up for it."""
-        self.serving = [other for other in self.serving if other != node]
-        self.starting = [other for other in self.starting if other != node]
-        self.router.set_serving([node], False)
