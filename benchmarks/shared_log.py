@@ -1,6 +1,7 @@
 """The embedded log and its libraries, beside this disk's own sync and Redis with `appendfsync always`.
 
-    python benchmarks/shared_log.py [read] [append] [appenders] [books] [objects] [retwis] [queue] [failover]
+    python benchmarks/shared_log.py [read] [append] [appenders] [books] [restart]
+                                    [objects] [retwis] [queue] [failover]
 
 It needs an idle machine, redis-server and ZooKeeper. Its files go in a temporary folder in the current one.
 """
@@ -178,6 +179,17 @@ def books():
         print(f"100,000 LogBooks: {(engine.memory_info().rss - before_bytes) / 2**20:.0f} MB")
 
 
+def restart():
+    for count in (20_000, 200_000):
+        with folder() as path:
+            with serving(dir=path) as (_, ask):
+                ask(many_appends, count)
+            began_s = time.perf_counter()
+            with serving(dir=path) as (server, _):
+                took_s, engine = time.perf_counter() - began_s, psutil.Process(server.status().log.pid)
+                print(f"restart over {count:,} records: {took_s:.2f} s, {engine.memory_info().rss >> 20} MB")
+
+
 def objects():
     with serving() as (_, ask):
         early, late = ask(object_reads, 100), ask(object_reads, 100_000)
@@ -249,6 +261,6 @@ def failover():
 
 
 if __name__ == "__main__":
-    for benchmark in (read, append, appenders, books, objects, retwis, queue, failover):
+    for benchmark in (read, append, appenders, books, restart, objects, retwis, queue, failover):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             benchmark()
