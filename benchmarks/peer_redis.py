@@ -101,5 +101,5 @@ async def post(ctx, payload):
 
 async def queue_round(ctx, payload):
     await redis("XADD", "jobs", "*", "data", bytes(1024))
-    if streams := await redis("XREADGROUP", "GROUP", "all", "one", "COUNT", 1, "STREAMS", "jobs", ">"):
-        await redis("XACK", "jobs", "all", streams[0][1][0][0])
+    streams = await redis("XREADGROUP", "GROUP", "all", "one", "COUNT", 1, "STREAMS", "jobs", ">")
+    await redis("XACK", "jobs", "all", streams[0][1][0][0])

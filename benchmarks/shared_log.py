@@ -81,8 +81,7 @@ async def run(ctx, payload):
 
 async def queue_round(ctx, payload):
     await ctx.queue("jobs").push(RECORD)
-    if message := await ctx.queue("jobs").pop(0):
-        await message.ack()
+    await (await ctx.queue("jobs").pop(0)).ack()
 
 
 def folder():
@@ -210,12 +209,15 @@ def served_rps(scenario, settings):
 
 
 def side_by_side(name, scenario, functions, *set_up):
-    with folder() as path:  # With a short retention, garbage collection is in the figure.
-        ours = served_rps(scenario, {"logbook.dir": path, "logbook.retention": "500ms"})
-    with redis() as tool:
-        tool("redis-cli", *set_up or ["PING"])
-        handlers = {f"functions.{function}.handler": f"{PEER}:{function}" for function in functions}
-        theirs = served_rps(scenario, handlers | {"logbook": None})
+    def one_round():
+        with folder() as path:  # With a short retention, garbage collection is in the figure.
+            ours = served_rps(scenario, {"logbook.dir": path, "logbook.retention": "500ms"})
+        with redis() as tool:
+            tool("redis-cli", *set_up or ["PING"])
+            handlers = {f"functions.{function}.handler": f"{PEER}:{function}" for function in functions}
+            return ours, served_rps(scenario, handlers | {"logbook": None})
+
+    ours, theirs = medians(one_round)
     print(f"{name}: {ours:,.0f} a second; on Redis: {theirs:,.0f}; {ours / theirs:.2f} times")
 
 
@@ -224,10 +226,8 @@ def retwis():
 
 
 def queue():
-    scenario = {
-        "functions": {"queue_round": {"handler": f"{__file__}:queue_round"}},
-        "logbook": {"queue_shards": 16},
-    }
+    """One shard beside one stream: both keep all their messages in order."""
+    scenario = {"functions": {"queue_round": {"handler": f"{__file__}:queue_round"}}}
     group = ["XGROUP", "CREATE", "jobs", "all", "$", "MKSTREAM"]
     side_by_side("messages pushed, popped and acknowledged", scenario, ["queue_round"], *group)
 

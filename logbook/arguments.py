@@ -5,6 +5,7 @@ import math
 import operator
 import reprlib
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import cython
@@ -69,6 +70,7 @@ def as_bound(seqnum: int) -> int:
     return min(max(operator.index(seqnum), 0), END)
 
 
+@lru_cache(maxsize=256)
 def as_time_ns(time: str | float) -> int:
     """`"50ms"`, or a number of seconds."""
     try:

@@ -1,9 +1,12 @@
+# cython: boundscheck=True, wraparound=True, annotation_typing=False
 """Garbage collection of state machines: checkpoint each one, then trim what came before."""
 
 from collections.abc import Container
 
+import cython
+
 from tailtwin.logbook.locks import Link, Locks
-from tailtwin.logbook.machine import CHECKPOINT_MARK, Checkpoint, Machine
+from tailtwin.logbook.machine import CHECKPOINT_MARK, Bundle, Machine
 from tailtwin.logbook.messages import Tag
 from tailtwin.logbook.objects import HORIZON, Objects
 from tailtwin.logbook.seqnums import END
@@ -11,9 +14,9 @@ from tailtwin.logbook.shards import NEWS, Cancel, Release, Shards
 from tailtwin.logbook.shelf import Shelf, encode
 from tailtwin.model.units import nanoseconds, size_bytes
 
-_BATCH_RECORDS = 256
-_BATCH_BYTES = 2**20
-_OVERHEAD_BYTES = 64
+_BUNDLE_BYTES = cython.declare(cython.longlong, 4096)  # A read that misses the cache decodes a whole one.
+_BUNDLES_AT_ONCE = cython.declare(cython.longlong, 8)
+_OVERHEAD_BYTES = cython.declare(cython.longlong, 64)  # of a record, and of each checkpoint in a bundle
 
 Chore = tuple[str, tuple[Tag, ...], bytes]  # a record to append if that workflow has ended
 
@@ -60,11 +63,14 @@ class Compactor:
 
     async def _scan(self, shelf: Shelf) -> None:
         end = await shelf.end()
-        while self._unread < end and (found := await shelf.find(None, self._unread, True)).entry:
+        while self._unread < end:
+            found = await shelf.find(None, self._unread, True)
+            if found.entry is None:
+                break
             self._unread = found.seqnum + 1
             tags, record_bytes = found.entry.tags, _OVERHEAD_BYTES + len(found.entry.data)
             if str(tags[0]).startswith(CHECKPOINT_MARK):
-                self._kept_bytes += record_bytes
+                self._kept_bytes += record_bytes + _OVERHEAD_BYTES * (len(tags) - 1)
             else:
                 self._new_bytes += record_bytes
             for name in filter(None, map(self._name_of, tags)):
@@ -74,22 +80,26 @@ class Compactor:
         """Raises `Retrimmed` or `Expired` if another collector gets there first."""
         shelf, floor = self._shelf.pinned(), before
         await self._scan(shelf)
-        self._kept_bytes = batch_bytes = 0
-        batch: list[tuple[tuple[Tag, ...], bytes]] = []
-        forgotten = []
-        for name in self._names:
-            state = await self._machine.compacted(
-                shelf, name, await self._machine.state(name, before), before
-            )
-            if state:
-                floor, batch_bytes = min(floor, self._machine.needs(state)), batch_bytes + len(state)
-                batch.append(((CHECKPOINT_MARK + name,), encode(Checkpoint(before, state))))
-            elif self._names[name] < before:
-                forgotten.append(name)
-            if len(batch) == _BATCH_RECORDS or batch_bytes > _BATCH_BYTES:
-                await shelf.append_all(batch)
-                batch, batch_bytes = [], 0
-        await shelf.append_all(batch)
+        self._kept_bytes = 0
+        bundles: list[Bundle] = []
+        forgotten, room_bytes = [], 0
+        for name, last_seqnum in self._names.items():
+            state = await self._machine.state(name, before)
+            state = await self._machine.compacted(shelf, name, state, before)
+            if not state:
+                forgotten += [name] if last_seqnum < before else []
+                continue
+            floor = min(floor, self._machine.needs(state))
+            size_bytes = _OVERHEAD_BYTES + len(name) + len(state)
+            if size_bytes > room_bytes:
+                if len(bundles) == _BUNDLES_AT_ONCE:
+                    await self._machine.save(bundles)
+                    bundles = []
+                bundles.append(Bundle(before, {}))
+                room_bytes = _BUNDLE_BYTES
+            bundles[-1].states[CHECKPOINT_MARK + name] = state
+            room_bytes -= size_bytes
+        await self._machine.save(bundles)
         await shelf.trim(floor)
         for name in forgotten:
             del self._names[name]
@@ -141,6 +151,11 @@ class ObjectCompactor(Compactor):
     @property
     def is_idle(self) -> bool:
         return not self._horizon and not self._is_due()
+
+    async def look(self) -> None:
+        """No workflow holds an object, so there are no chores."""
+        await self._scan(self._shelf)
+        self._watched.clear()
 
     def _name_of(self, tag: Tag) -> str | None:
         name = super()._name_of(tag)

@@ -28,6 +28,9 @@ class Sqlite:
         rows = self.connection.execute(query, (book, table, key)).fetchall()
         return rows[0][0] if rows else None
 
+    def newest_version(self) -> int:
+        return self.connection.execute("SELECT max(version) FROM items").fetchone()[0] or 0
+
     def write(self, book: str, writes: list[Write], version: int) -> None:
         with self.connection:
             self.connection.executemany(

@@ -12,18 +12,28 @@ import msgspec
 from tailtwin.logbook.errors import Expired
 from tailtwin.logbook.messages import Found
 from tailtwin.logbook.seqnums import END
-from tailtwin.logbook.shelf import Retrimmed, Shelf
+from tailtwin.logbook.shelf import Retrimmed, Shelf, encode
 
 CHECKPOINT_MARK = "\0"  # begins the tag of a name's checkpoints
 STATES_REMEMBERED = 64  # of a long replay, the last
 
 
-class Checkpoint(msgspec.Struct, array_like=True):
+class Checkpoint(msgspec.Struct, array_like=True, gc=False):
+    """One name's. It is also the auxiliary data of the bundle that has it, under that name's tag."""
+
     before: int
     state: bytes
 
 
+class Bundle(msgspec.Struct, array_like=True):
+    """A record of checkpoints. Most states are so small that one record each would cost far more."""
+
+    before: int
+    states: dict[str, bytes]  # by tag
+
+
 _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
+_decode_bundle = msgspec.msgpack.Decoder(Bundle).decode
 
 
 @cython.cclass
@@ -79,24 +89,41 @@ class Machine:
             return state if state is not None and self.needs(state) >= floor else None
         if seqnum < 0 or before < floor:
             return None
-        seqnum = shelf.locate(CHECKPOINT_MARK + name, END, False) if floor else 0
+        if not floor:
+            return b""
+        tag = CHECKPOINT_MARK + name
+        seqnum = shelf.locate(tag, END, False)
         if seqnum < 0 or shelf.floor != floor:
             return None
         if not seqnum:
             return b""
-        entry = shelf.view.entry(seqnum)
-        checkpoint = entry and _decode_checkpoint(entry.data)
+        aux = shelf.view.aux(seqnum, tag)
+        checkpoint = None if aux is None else _decode_checkpoint(aux)
         return checkpoint.state if checkpoint and self._can_start_at(checkpoint, floor, before) else None
 
     async def checkpoint(self, shelf: Shelf, name: str, before: int) -> Checkpoint:
         """One from which a replay up to `before` finds every record that it needs."""
-        found = await shelf.find(CHECKPOINT_MARK + name, END, False)
-        while found.entry:
-            checkpoint = _decode_checkpoint(found.entry.data)
+        tag = CHECKPOINT_MARK + name
+        found = await shelf.find(tag, END, False, False, tag)
+        while found.seqnum:
+            if found.aux is None:
+                bundle = _decode_bundle(await shelf.data_at(found.seqnum))
+                checkpoint = Checkpoint(bundle.before, bundle.states[tag])
+                shelf.view.remember(found.seqnum, tag, encode(checkpoint))
+            else:
+                checkpoint = _decode_checkpoint(found.aux)
             if self._can_start_at(checkpoint, shelf.floor, before):
                 return checkpoint
-            found = await shelf.find(CHECKPOINT_MARK + name, found.seqnum, False)
+            found = await shelf.find(tag, found.seqnum, False, False, tag)
         return Checkpoint(max(1, shelf.floor), b"")
+
+    async def save(self, bundles: list[Bundle]) -> None:
+        shelf = self.shelf
+        seqnums = await shelf.append_all([(tuple(bundle.states), encode(bundle)) for bundle in bundles])
+        for seqnum, bundle in zip(seqnums, bundles, strict=True):
+            for tag, state in bundle.states.items():
+                shelf.view.remember(seqnum, tag, encode(Checkpoint(bundle.before, state)))
+        shelf.port.share_aux()
 
     def _can_start_at(self, checkpoint: Checkpoint, floor: int, before: int) -> bool:
         return floor <= checkpoint.before <= before and self.needs(checkpoint.state) >= floor
@@ -112,5 +139,5 @@ class Machine:
             found = await shelf.find(name, found.seqnum, False, False, name)
         if missing:
             state = await self.apply_all(shelf, name, state, missing[::-1])
-            shelf.port.share_aux()
+        shelf.port.share_aux()
         return state

@@ -55,10 +55,10 @@ class Shelf:
             )
         return self._appended(self.port.ask(Append(self.name, tags, data, trim_before)))
 
-    async def append_all(self, records: list[tuple[tuple[Tag, ...], bytes]]) -> None:
+    async def append_all(self, records: list[tuple[tuple[Tag, ...], bytes]]) -> list[int]:
         """All at once, so that they can share a sync."""
-        for asked in [self.port.ask(Append(self.name, tags, data)) for tags, data in records]:
-            await self._appended(asked)
+        asked = [self.port.ask(Append(self.name, tags, data)) for tags, data in records]
+        return [await self._appended(answer) for answer in asked]
 
     async def trim(self, before: int) -> None:
         await self.append((), b"", before)

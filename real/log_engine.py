@@ -13,12 +13,14 @@ from typing import Any
 
 from tailtwin.logbook.cache import Cache
 from tailtwin.logbook.context import enveloped
+from tailtwin.logbook.database import Sqlite
 from tailtwin.logbook.index import Index
 from tailtwin.logbook.janitor import keep_house
 from tailtwin.logbook.messages import Answer, Request
-from tailtwin.logbook.seqnums import END
+from tailtwin.logbook.seqnums import END, first_seqnum
 from tailtwin.logbook.workflow import Heritage
 from tailtwin.model.errors import InputError
+from tailtwin.model.logbook import Logbook
 from tailtwin.real.blueprint import Blueprint, LogAccess
 from tailtwin.real.channels import End, new_channel
 from tailtwin.real.children import Parent
@@ -64,10 +66,7 @@ class _Process:
         desk = Desk(access, partial(Line, self._host.switchboard.poller, ours, Answer))
         port = LivePort(desk, _future_of)
         if settings.zookeeper is None or settings.database is not None:
-            try:
-                open_database(settings)
-            except sqlite3.Error as error:
-                raise InputError(f"logbook.database: cannot be opened: {error}") from None
+            _check_database(settings, first_seqnum(len(engine.terms)))
         while settings.zookeeper is None and not engine.index.find("", None, END, False, 0):
             await asyncio.sleep(0.001)  # The index is being rebuilt.
         door = socket.socket(fileno=door_fd)
@@ -119,6 +118,20 @@ class _Process:
     def _grown_index(self, size_bytes: int) -> mmap.mmap:
         os.ftruncate(self._access.index_memory, size_bytes)
         return mmap.mmap(self._access.index_memory, size_bytes)
+
+
+def _check_database(settings: Logbook, term_start: int) -> None:
+    """An embedded log starts a term each time, so a version from that term on is another log's."""
+    try:
+        database = open_database(settings)
+        can_be_foreign = settings.database is not None and settings.zookeeper is None
+        if can_be_foreign and isinstance(database, Sqlite) and database.newest_version() >= term_start:
+            raise InputError(
+                "logbook.database: another log has written to it, so this one's writes would be ignored; "
+                "give that log's dir, or a new database"
+            )
+    except sqlite3.Error as error:
+        raise InputError(f"logbook.database: cannot be opened: {error}") from None
 
 
 def _future_of(question: Question) -> asyncio.Future[object]:

@@ -98,6 +98,18 @@ def test_disk_use_levels_off_and_a_users_own_records_stay(tmp_path):
         assert len(list(tmp_path.glob("storage/*"))) < 8
 
 
+def test_a_database_that_another_log_has_written_is_refused(tmp_path):
+    def serving(folder):
+        database = tmp_path / "shared.sqlite"
+        return tailtwin.serve(application("credit", dir=tmp_path / folder, database=database))
+
+    for _ in range(2):
+        with serving("old") as server:
+            server.call("credit", b'["ann", 1]')
+    with pytest.raises(tailtwin.InputError, match="another log has written"), serving("new"):
+        pass
+
+
 def test_serving_needs_a_folder():
     with (
         pytest.raises(tailtwin.InputError, match="say where the log is kept"),
