@@ -27,7 +27,7 @@ def read_invocations(table: Table, intake: Intake) -> int:
     count_before = intake.spans.count
     for cells in table.blocks(["func", "app", "endtimestamp", "duration"]):
         end_ns, duration_ns = cells.amounts("endtimestamp", SECOND), cells.amounts("duration", SECOND)
-        cells.refuse_any(end_ns == NO_TIME, "endtimestamp", "is empty, but an invocation needs a time")
+        cells.refuse_any(end_ns == NO_TIME, "endtimestamp", "has no value, but an invocation needs a time")
         _add(intake, _functions(cells, "app", "func", intake), end_ns - duration_ns.clip(0), duration_ns)
     return intake.spans.count - count_before
 
