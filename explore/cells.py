@@ -1,11 +1,9 @@
 """One run of a sweep, and the form in which it travels to another process."""
 
-import gc
 import pickle
 from typing import Any, NamedTuple
 
 import msgspec
-import psutil
 from msgspec.structs import replace
 
 from tailtwin.explore.shipping import FilesNeeded, Manifest, relocated, unpack
@@ -17,9 +15,8 @@ from tailtwin.model.scenario import Scenario
 from tailtwin.model.schema import convert, plain
 from tailtwin.model.usercode import own_traceback
 from tailtwin.sim.environment import Environment
+from tailtwin.sim.litter import tidying_up
 from tailtwin.sim.run import Run
-
-MOST_LITTER_BYTES = 2**25
 
 
 class Cell(NamedTuple):
@@ -35,12 +32,8 @@ class Cell(NamedTuple):
 
     def simulate(self) -> Result:
         seeded = replace(self.scenario, seed=self.seed)
-        process = psutil.Process()
-        before_bytes = process.memory_info().rss
-        result = Run(Deployment(seeded), Environment(), self.capacity_rps).run()
-        if process.memory_info().rss - before_bytes > MOST_LITTER_BYTES:
-            gc.collect()  # A run is few objects, in cycles, so the collector cannot tell how much they hold.
-        return result
+        with tidying_up():
+            return Run(Deployment(seeded), Environment(), self.capacity_rps).run()
 
 
 class RunFailed(PolicyError):

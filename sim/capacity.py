@@ -16,6 +16,7 @@ from tailtwin.model.units import SECOND, US
 from tailtwin.policies.thread_models import MAX_POOL_THREADS, Threads
 from tailtwin.sim.clients import Answer
 from tailtwin.sim.environment import Environment
+from tailtwin.sim.litter import tidying_up
 from tailtwin.sim.run import Run
 
 PILOT_CALLS = 60_000
@@ -57,7 +58,8 @@ def estimate_capacity_rps(deployment: Deployment, asynchronous: bool = False) ->
     while clients <= (
         MAX_CLIENTS if bound_rps < math.inf or _has_costs(deployment) else MAX_COSTLESS_CLIENTS
     ):
-        served_rps = _closed_loop_rps(deployment, clients, asynchronous)
+        with tidying_up():
+            served_rps = _closed_loop_rps(deployment, clients, asynchronous)
         if served_rps >= (1 - PLATEAU) * bound_rps:
             return bound_rps
         if served_rps < (1 + PLATEAU) * best_rps or not served_rps:
