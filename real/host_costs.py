@@ -157,10 +157,8 @@ class HostProbes:
         victim = self._on(self._there, interruptions_ns, int(gaps_ns.sum()))
         self._keep(("timer on a busy core",), self._on(self._there, sleeper.sleeps_ns, gaps_ns))
         self._keep(("loss to a timer",), victim)
-        for spinner in [
-            self._on(cpu, interruptions_ns, 3 * self._probe_ns) for cpu in (self._here, self._there)
-        ]:
-            self._keep(("interrupts",), spinner)
+        for cpu in (self._here, self._there):  # In turn, so that another program has an idle core to take.
+            self._keep(("interrupts",), self._on(cpu, interruptions_ns, 3 * self._probe_ns))
             self._spun_ns += 3 * self._probe_ns
         for yielder in [self._on(self._there, yield_ns, 10_000) for _ in range(2)]:
             self._keep(("yield to another",), yielder)

@@ -106,7 +106,14 @@ def _interrupt(core: Core) -> None:
     if not tunables.interrupt_gap_ns:
         core.until_interrupt_ns = NEVER
     while core.until_interrupt_ns < 0:
-        core.current.remaining_ns += draw(tunables.interrupt, next_key(noise))
+        length_ns = draw(tunables.interrupt, next_key(noise))
+        if core.current.yielding and core.current.remaining_ns > NEVER // 4:  # It polls without end.
+            # It loses nothing to one that is over, but is blind until one that is under way ends.
+            blind_ns = max(0, core.clock.now_ns + core.until_interrupt_ns + length_ns - core.charged_ns)
+            core.charged_ns += blind_ns
+            core.domain.busy_ns += blind_ns
+        else:
+            core.current.remaining_ns += length_ns
         gap_ns = tunables.interrupt_gap_ns * standard_exponential(next_key(noise))
         core.until_interrupt_ns += 1 + cython.cast(cython.longlong, gap_ns)
 

@@ -106,6 +106,13 @@ def test_only_a_thread_that_changes_cores_pays_for_a_migration():
         assert (costly > free) == is_slower
 
 
+def test_a_poller_sees_nothing_while_its_core_is_interrupted():
+    platform = SLICED | {"interrupts_per_second": 50, "interrupt": "1ms", "poll": "100ns"}
+    runtime = {"cores": 2, "pin": True, "waiting": "poll", "workers": 1}
+    latency_us = simulate(ideal(NOP, load={"rate": 1000}, platform=platform, runtime=runtime)).latency_us
+    assert latency_us.p50 < 1 < 500 < latency_us.p99
+
+
 def test_a_light_sleeper_preempts_a_thread_that_has_used_its_slice():
     functions = {"long": [{"work": "50ms"}], "short": [{"wait": "2ms"}, {"work": "5us"}]}
     scenario = ideal(
