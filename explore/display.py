@@ -88,7 +88,7 @@ def _remarks(row: Row) -> str:
     remarks = [
         "tied" * row.tied,
         f"deadlock: {' -> '.join(row.deadlock)}" if row.deadlock else "saturated" * row.saturated,
-        f"{100 * row.requests.lost_share:.2g}% not completed" if row.requests.lost_share else "",
+        f"{100 * row.requests.lost_share:.3g}% not completed" if row.requests.lost_share else "",
     ]
     return ", ".join(filter(None, remarks))
 

@@ -87,6 +87,8 @@ def train(
             f"a table may have {MAX_LOADS} loads and {MAX_CONFIGURATIONS} configurations at most"
         )
     configurations = list(dict.fromkeys(map(threads_named, threads or LIVE_GRID[asynchronous] * live)))
+    if asynchronous and not all(each.is_asynchronous for each in configurations):
+        raise InputError("threads: with asynchronous, each model must begin with A")
     asynchronous = configurations[0].is_asynchronous if configurations else asynchronous
     with inside("loads"):
         rates = [units.rate(load) for load in loads or LIVE_LOADS * live]

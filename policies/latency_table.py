@@ -35,8 +35,10 @@ class LatencyTable(Table, kw_only=True):
             raise InputError("loads_rps must rise")
         if not any(self.p99_us.values()):
             raise InputError("p99_us has no figure")
+        names: dict[Threads, str] = {}
         for name, row in self.p99_us.items():
-            threads_named(name)
+            if (first := names.setdefault(threads_named(name), name)) != name:
+                raise InputError(f"p99_us has two rows for {threads_named(name)}: {first} and {name}")
             if len(row) > len(self.loads_rps):
                 raise InputError(f"p99_us.{name} has more figures than there are loads")
 

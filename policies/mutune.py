@@ -9,6 +9,7 @@ from cython.cimports.tailtwin.policies.hooks import ON_ARRIVAL, Hook
 from cython.cimports.tailtwin.policies.records import CallRecord
 from cython.cimports.tailtwin.policies.trained import Trained
 
+from tailtwin.model.errors import InputError
 from tailtwin.policies.parameters import within
 
 
@@ -20,7 +21,9 @@ class Mutune(Trained):
 
     def __init__(self, table: Any = None, asynchronous: Any = None, ring: Any = 5) -> None:
         super().__init__(table, asynchronous)
-        self.arrivals.size = int(within("ring", ring, 2, MAX_RING_ENTRIES))
+        if within("ring", ring, 2, MAX_RING_ENTRIES) % 1:
+            raise InputError(f"ring must be a whole number, not {ring}")
+        self.arrivals.size = int(ring)
 
     @cython.cfunc
     @cython.nogil

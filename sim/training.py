@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from statistics import median
 from typing import Any
 
 from tailtwin.model.deployment import Deployment, NodeGroup
@@ -35,6 +36,7 @@ LOAD_SHARES = (
 )  # of the capacity
 CALLS_PER_RUN = 15_000
 FEWEST_REQUESTS = 1000
+PARTS = 5
 HOPELESS = 20  # times its p99 at the lightest load: a short run that is this slow is not keeping up
 
 Row = list[float]
@@ -115,7 +117,7 @@ def at_load(scenario: Scenario, threading: Any, load_rps: float, duration_s: flo
         "load": {"arrivals": arrivals, "rate": load_rps, "mix": deployment.mix, "generator": load.generator},
         "warmup": f"{math.ceil(duration_s * SECOND / 8)}ns",
         "duration": f"{math.ceil(duration_s * SECOND)}ns",
-        "window": None,
+        "window": f"{math.ceil(duration_s * SECOND / PARTS)}ns",
         "swaps": [],
     }
     settings |= {_policy_key(deployment, group): threading for group in deployment.groups if group.mid_tier}
@@ -123,15 +125,19 @@ def at_load(scenario: Scenario, threading: Any, load_rps: float, duration_s: flo
 
 
 def row_of(loads_rps: Sequence[float], run: Callable[[float], Result]) -> Row:
-    """Up to the first load that is not sustained."""
+    """Up to the first load that is not sustained.
+
+    A figure is the median over the parts of a run: a stall that fell on one configuration says nothing of it.
+    """
     row: Row = []
     for load_rps in loads_rps:
         result = run(load_rps)
-        if result.saturated or result.requests.shed or result.latency_us.p99 is None:
+        parts_us = [p99_us for p99_us in result.over_time.p99_us if p99_us is not None]
+        if result.saturated or result.requests.shed or not parts_us:
             break
-        if row and result.latency_us.p99 > HOPELESS * row[0]:
+        if row and median(parts_us) > HOPELESS * row[0]:
             break
-        row.append(max(result.latency_us.p99, 0.001))
+        row.append(max(median(parts_us), 0.001))
     return row
 
 

@@ -8,9 +8,11 @@ from scenarios import answers, arriving, ideal, latencies_us
 
 import tailtwin
 from tailtwin import InputError, PolicyError, Simulation, simulate
+from tailtwin.model.reading import deploy
 from tailtwin.policies import Threading
 from tailtwin.policies.latency_table import read_table
 from tailtwin.policies.thread_models import USUAL
+from tailtwin.sim.training import at_load, row_of
 
 FAN_OUT = {
     "front": [
@@ -216,6 +218,21 @@ def test_a_trained_table_is_saved_found_beside_its_scenario_and_kept_in_the_resu
     assert simulate(tmp_path / "run.json").latency_us == result.latency_us
 
 
+def test_a_stall_in_one_part_of_a_run_does_not_set_its_figure():
+    def stalled(rate_rps):
+        scenario = deploy(mid_tier("SIB1")).scenario
+        result = simulate(at_load(scenario, "SIB1", rate_rps, 1).scenario, {"load.arrivals": "constant"})
+        result.over_time.p99_us[1] = 4000
+        return result
+
+    assert row_of([1000], stalled) == [pytest.approx(115, rel=0.01)]
+
+
+def test_asynchronous_training_refuses_a_synchronous_model():
+    with pytest.raises(InputError, match="must begin with A"):
+        tailtwin.train("hdsearch", asynchronous=True, threads=["SIP1"])
+
+
 def test_with_no_table_one_is_trained_first(monkeypatch):
     monkeypatch.setattr("tailtwin.sim.training.CALLS_PER_RUN", 1000)
     scenario = mid_tier("mutune", {"front": [{"work": "1ms"}]}, {"cores": 2}, load={"rate": 1500})
@@ -233,6 +250,8 @@ def test_with_no_table_one_is_trained_first(monkeypatch):
         ("mutun", "did you mean 'mutune'"),
         ({"use": "mutune", "table": "gone.toml"}, "gone.toml: cannot be read"),
         ({"use": "mutune", "table": TABLE | {"loads_rps": [3, 2, 1]}}, "loads_rps must rise"),
+        ({"use": "mutune", "table": TABLE | {"p99_us": {"SIP1": [1], "sip": [2]}}}, "two rows for SIP1"),
+        ({"use": "mutune", "table": TABLE, "ring": 2.5}, "ring must be a whole number"),
         ({"use": "mutune", "table": TABLE | {"format": 2}}, "later release"),
         ({"use": "mutune", "table": TABLE, "asynchronous": True}, "no figure for a model that begins with A"),
     ],
