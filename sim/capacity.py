@@ -20,6 +20,7 @@ from tailtwin.sim.litter import tidying_up
 from tailtwin.sim.run import Run
 
 PILOT_CALLS = 60_000
+LOG_PILOT_CALLS = 2_000  # The shared log is Python, and a call that uses it takes far longer to simulate.
 MAX_CLIENTS = 2**20
 MAX_COSTLESS_CLIENTS = 2**14  # With no known demand and no overhead, only a handler can set a limit.
 PLATEAU = 0.02  # more clients that gain less than this share gain nothing
@@ -140,7 +141,8 @@ def _closed_loop_rps(deployment: Deployment, clients: int, asynchronous: bool) -
     }
     env = Environment()
     pilot = Run(redeploy(deployment, settings), env)
-    lap = max(4 * clients, round(PILOT_CALLS / deployment.graph.calls_per_request))
+    calls = PILOT_CALLS if scenario.logbook is None else LOG_PILOT_CALLS
+    lap = max(4 * clients, round(calls / deployment.graph.calls_per_request))
     # The first lap is for the pools to grow.
     lap_ends_ns: list[int] = []
     answers = 0
