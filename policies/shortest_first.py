@@ -1,7 +1,11 @@
 from __future__ import annotations
 
+from collections import Counter
+from itertools import accumulate
+
 import cython
 from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.string import memmove
 from cython.cimports.tailtwin.policies.hooks import ON_COMPLETE, Hook, bit
 from cython.cimports.tailtwin.policies.mean import Mean, add_sample
 from cython.cimports.tailtwin.policies.ordering import Ordering
@@ -9,8 +13,8 @@ from cython.cimports.tailtwin.policies.records import COMPLETED, CallRecord
 
 from tailtwin.policies.parameters import within
 
-# The functions that share a queue form a ring through `peer`.
-Estimate = cython.struct(time_ns=Mean, peer=cython.int)
+# `peers_ns` has the means of all the functions that share its queue, in order.
+Estimate = cython.struct(time_ns=Mean, peers_ns=cython.p_double, peers=cython.int)
 
 
 @cython.cclass
@@ -35,13 +39,14 @@ class ShortestFirst(Ordering):
         self.estimates = cython.cast(
             cython.pointer[Estimate], self.arena.take(count * cython.sizeof(Estimate))
         )
-        first_of: dict[str, int] = {}
+        queues = [""] * count if self.view.executors else self.view.services
+        sizes = Counter(queues)
+        firsts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+        means_ns = cython.cast(cython.p_double, self.arena.take(count * cython.sizeof(cython.double)))
         for function in range(count):
-            first: cython.int = first_of.setdefault(
-                "" if self.view.executors else self.view.services[function], function
-            )
-            self.estimates[function].peer = self.estimates[first].peer
-            self.estimates[first].peer = function
+            first: cython.int = firsts[queues[function]]
+            self.estimates[function].peers_ns = means_ns + first
+            self.estimates[function].peers = sizes[queues[function]]
         return 0
 
     @cython.cfunc
@@ -50,16 +55,33 @@ class ShortestFirst(Ordering):
     def _hear(self, hook: Hook, call: cython.pointer[CallRecord], now_ns: int64_t) -> cython.void:
         if hook == ON_COMPLETE and call.outcome == COMPLETED:
             estimate = self.estimates + call.origin.function
+            old = estimate.peers_ns + _count_shorter(estimate)
             add_sample(cython.address(estimate.time_ns), now_ns - call.started_ns, self.alpha)
+            new = estimate.peers_ns + _count_shorter(estimate)
+            if new > old:
+                new -= 1  # It counted its own old mean.
+                memmove(old, old + 1, (new - old) * cython.sizeof(cython.double))
+            else:
+                memmove(new + 1, new, (old - new) * cython.sizeof(cython.double))
+            new[0] = estimate.time_ns.value
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _rank(self, call: cython.pointer[CallRecord], now_ns: int64_t) -> cython.double:
-        own = self.estimates + call.origin.function
-        shorter: cython.int = 0
-        other = self.estimates + own.peer
-        while other != own:
-            shorter += other.time_ns.value < own.time_ns.value
-            other = self.estimates + other.peer
-        return shorter
+        return _count_shorter(self.estimates + call.origin.function)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _count_shorter(estimate: cython.pointer[Estimate]) -> cython.int:
+    low: cython.int = 0
+    high: cython.int = estimate.peers
+    while low < high:
+        middle: cython.int = (low + high) // 2
+        if estimate.peers_ns[middle] < estimate.time_ns.value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
