@@ -135,6 +135,6 @@ def _measured_row(scenario: Scenario, threads: Threads, loads_rps: list[float]) 
     return row_of(
         loads_rps,
         lambda rps: Run(
-            at_load(scenario, str(threads), rps, max(LIVE_RUN_S, FEWEST_LIVE_REQUESTS / rps))
+            at_load(Deployment(scenario), str(threads), rps, max(LIVE_RUN_S, FEWEST_LIVE_REQUESTS / rps))
         ).run(),
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from tailtwin.model.deployment import Deployment, NodeGroup
 from tailtwin.model.errors import InputError
-from tailtwin.model.reading import deploy
+from tailtwin.model.reading import redeploy
 from tailtwin.model.result import Result
 from tailtwin.model.scenario import Scenario
 from tailtwin.model.schema import plain
@@ -48,7 +48,7 @@ _trained: dict[str, LatencyTable] = {}
 def with_tables(deployment: Deployment) -> Deployment:
     """The deployment with a table written into each threading policy that needs one."""
     settings = table_settings(deployment)
-    return deploy(deployment.scenario, settings) if settings else deployment
+    return redeploy(deployment, settings) if settings else deployment
 
 
 def table_settings(deployment: Deployment) -> dict[str, Any]:
@@ -109,9 +109,9 @@ def grid(deployment: Deployment, group: NodeGroup, asynchronous: bool, top_rps: 
     return [threads for threads in every if not threads.polls or threads.network + threads.response <= cores]
 
 
-def at_load(scenario: Scenario, threading: Any, load_rps: float, duration_s: float) -> Deployment:
+def at_load(deployment: Deployment, threading: Any, load_rps: float, duration_s: float) -> Deployment:
     """With one threading policy on every mid-tier, and a steady load that is spaced as the scenario's is."""
-    deployment, load = Deployment(scenario), scenario.load
+    load = deployment.scenario.load
     arrivals = "constant" if load.even or load.arrivals in ("constant", "paced") else "poisson"
     settings: dict[str, Any] = {
         "load": {"arrivals": arrivals, "rate": load_rps, "mix": deployment.mix, "generator": load.generator},
@@ -121,7 +121,7 @@ def at_load(scenario: Scenario, threading: Any, load_rps: float, duration_s: flo
         "swaps": [],
     }
     settings |= {_policy_key(deployment, group): threading for group in deployment.groups if group.mid_tier}
-    return deploy(scenario, settings)
+    return redeploy(deployment, settings)
 
 
 def row_of(loads_rps: Sequence[float], run: Callable[[float], Result]) -> Row:
@@ -143,9 +143,11 @@ def row_of(loads_rps: Sequence[float], run: Callable[[float], Result]) -> Row:
 
 def simulated_row(scenario: Scenario, threads: Threads, loads_rps: Sequence[float]) -> Row:
     """Every run has the same requests, so configurations differ by no chance of their own."""
-    requests = max(FEWEST_REQUESTS, CALLS_PER_RUN / Deployment(scenario).graph.calls_per_request)
+    deployment = Deployment(scenario)
+    requests = max(FEWEST_REQUESTS, CALLS_PER_RUN / deployment.graph.calls_per_request)
     return row_of(
-        loads_rps, lambda rps: Run(at_load(scenario, str(threads), rps, requests / rps), Environment()).run()
+        loads_rps,
+        lambda rps: Run(at_load(deployment, str(threads), rps, requests / rps), Environment()).run(),
     )
 
 
@@ -155,7 +157,7 @@ def _simulated_rows(scenario: Scenario, configurations: list[Threads], loads_rps
 
 def _trained_once(deployment: Deployment, group: NodeGroup, asynchronous: bool) -> LatencyTable:
     """Runs that differ only in their load and their threading policy share a table."""
-    neutral = at_load(deployment.scenario, "SDB", 1, 1).scenario
+    neutral = at_load(deployment, "SDB", 1, 1).scenario
     if any(function.handler for function in neutral.functions.values()):  # Its code may have changed since.
         return train_table(deployment, group, asynchronous)
     key = repr([written(plain(neutral)), deployment.platform, group.name, asynchronous])
@@ -167,7 +169,7 @@ def _trained_once(deployment: Deployment, group: NodeGroup, asynchronous: bool) 
 def _unloaded_ns(deployment: Deployment) -> float:
     """A request's time with its overheads, which the call graph does not know."""
     gap_s = 10 * max(deployment.graph.latency_ns / SECOND, 0.001)
-    result = Run(at_load(deployment.scenario, "SDB", 1 / gap_s, 100 * gap_s), Environment()).run()
+    result = Run(at_load(deployment, "SDB", 1 / gap_s, 100 * gap_s), Environment()).run()
     return 1000 * (result.latency_us.mean or 0)
 
 
