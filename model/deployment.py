@@ -248,9 +248,8 @@ class Deployment:
         if sum(group.runtime.most_nodes for group in self.groups) > MAX_NODES:
             raise InputError(f"groups: their nodes are over the limit of {MAX_NODES:,}")
         threads = sum(
-            group.runtime.most_nodes * max(1, min(pool.min, group.runtime.cores) if shared else pool.min)
+            group.runtime.most_nodes * _first_threads(group.runtime, pool)
             for group in self.groups
-            for shared in [group.runtime.threads != "per-worker"]
             for pool in group.pools.values()
         )
         if threads > MAX_THREADS:
@@ -290,6 +289,12 @@ class Deployment:
             cumulative_shares(list(weights.values()))
         total = sum(weights.values())
         return {kind: weight / total for kind, weight in weights.items() if weight}
+
+
+def _first_threads(runtime: Runtime, pool: Workers) -> int:
+    """Of one service on one node: its workers', and those of its own server if it has one."""
+    workers = pool.min if runtime.threads == "per-worker" else min(pool.min, runtime.cores)
+    return max(1, workers) + {"engine": 0, "rpc": runtime.io_threads, "proxy": runtime.cores}[runtime.server]
 
 
 def _as_bounds(workers: int | Workers) -> Workers:

@@ -67,3 +67,10 @@ def test_an_rpc_server_reaches_an_engine_only_through_the_gateway():
     with pytest.raises(InputError, match='internal_calls = "gateway"'):
         simulate(scenario)
     assert simulate(scenario, {"groups.near.runtime.internal_calls": "gateway"}).requests.completed == 1
+
+
+def test_the_threads_of_servers_count_toward_the_limit():
+    functions = {f"f{number}": {"steps": [{"work": "1us"}]} for number in range(20)}
+    runtime = {"preset": "openfaas", "nodes": 1000, "cores": 256}
+    with pytest.raises(InputError, match="would start with 5,140,000 threads"):
+        simulate({"functions": functions, "load": {"mix": {"f0": 1}}, "runtime": runtime})
