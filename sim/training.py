@@ -1,5 +1,6 @@
 """Trains the table of the threading policies: each configuration's p99, from a light load to saturation."""
 
+import gc
 import math
 from collections.abc import Callable, Iterable, Sequence
 from statistics import median
@@ -143,6 +144,7 @@ def row_of(loads_rps: Sequence[float], run: Callable[[float], Result]) -> Row:
 
 def simulated_row(scenario: Scenario, threads: Threads, loads_rps: Sequence[float]) -> Row:
     """Every run has the same requests, so configurations differ by no chance of their own."""
+    gc.collect()  # Earlier runs are cycles, and the collector cannot see how much memory they hold.
     deployment = Deployment(scenario)
     requests = max(FEWEST_REQUESTS, CALLS_PER_RUN / deployment.graph.calls_per_request)
     return row_of(
