@@ -7,9 +7,8 @@ A variant is a preset, a built-in policy such as `ordering=lifo`, a user's such 
 and the peak megabytes, in a process of its own.
 """
 
-import json
-import os
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -133,8 +132,7 @@ def from_the_command_line(*case):
     with tempfile.NamedTemporaryFile(suffix=".toml") as file:
         tomli_w.dump(scenario(*case), file)
         file.flush()
-        command = f"{sys.executable} -m tailtwin simulate {file.name} --json"
-        json.load(os.popen(command))
+        subprocess.check_output([sys.executable, "-m", "tailtwin", "simulate", file.name, "--json"])
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     return f"{used.ru_utime + used.ru_stime:6.2f} s {used.ru_maxrss >> 10:5} MB"
 
