@@ -31,7 +31,7 @@ sanitize:
 	git ls-files | tar -c -T - | tar -x -C $(SANITIZED)
 	TAILTWIN_CHECKED=1 CFLAGS="-fsanitize=address -fno-omit-frame-pointer" $(MAKE) -C $(SANITIZED) build
 	cd $(SANITIZED) && rm -f report.* && $(UNDER_SANITIZER) $(BIN)/pytest -q -k "not sandbox" $(TESTS); \
-		status=$$?; cat report.* 2>/dev/null && exit 1; exit $$status
+		status=$$?; grep -s -h -A 30 ERROR report.* && exit 1; exit $$status
 
 lint: build
 	$(BIN)/ruff check .

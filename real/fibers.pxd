@@ -27,7 +27,8 @@ cdef extern from * nogil:
 
     static void tailtwin_close_stack(tailtwin_stack* stack) { munmap(stack->memory, TAILTWIN_STACK_BYTES); }
 
-    static __attribute__((noinline)) void tailtwin_start(tailtwin_stack* stack) {
+    /* It never returns, so a sanitizer's marks around its frame would never be cleared. */
+    static __attribute__((noinline, no_sanitize_address)) void tailtwin_start(tailtwin_stack* stack) {
         ucontext_t context;
         getcontext(&context);
         context.uc_stack.ss_sp = stack->memory;
