@@ -8,5 +8,5 @@ cdef Core* core_to_relieve_on(Core* core) noexcept nogil
 cdef int64_t wake_delay_ns(Core* core) noexcept nogil
 
 cdef int64_t _slow_wake_ns(Tunables* tunables, int64_t idle_ns) noexcept nogil
-cdef inline int _distance(Core* core, int index) noexcept nogil
+cdef int _distance(Core* core, int index) noexcept nogil
 cdef int _search_width(Domain* domain) noexcept nogil

@@ -8,5 +8,5 @@ cdef void remove(Core* core, Runner* runner) noexcept nogil
 cdef Runner* take_next(Core* core) noexcept nogil
 cdef bint preempts(Core* core, Runner* wakee) noexcept nogil
 
-cdef inline void _count_waiting(Core* core, int more) noexcept nogil
+cdef void _count_waiting(Core* core, int more) noexcept nogil
 cdef Runner* _first_eligible(Core* core) noexcept nogil
