@@ -220,8 +220,8 @@ def test_a_trained_table_is_saved_found_beside_its_scenario_and_kept_in_the_resu
 
 def test_a_stall_in_one_part_of_a_run_does_not_set_its_figure():
     def stalled(rate_rps):
-        scenario = deploy(mid_tier("SIB1")).scenario
-        result = simulate(at_load(scenario, "SIB1", rate_rps, 1).scenario, {"load.arrivals": "constant"})
+        deployment = deploy(mid_tier("SIB1"))
+        result = simulate(at_load(deployment, "SIB1", rate_rps, 1).scenario, {"load.arrivals": "constant"})
         result.over_time.p99_us[1] = 4000
         return result
 
