@@ -25,12 +25,12 @@ demo: build
 test: build
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-# In a copy, so that the checkout keeps its own build. A sandbox cannot load the sanitizer.
+# In a copy, so that the checkout keeps its own build. A sandbox cannot load the sanitizer, which also adds memory.
 sanitize:
 	mkdir -p $(SANITIZED)
 	git ls-files | tar -c -T - | tar -x -C $(SANITIZED)
 	TAILTWIN_CHECKED=1 CFLAGS="-fsanitize=address -fno-omit-frame-pointer" $(MAKE) -C $(SANITIZED) build
-	cd $(SANITIZED) && rm -f report.* && $(UNDER_SANITIZER) $(BIN)/pytest -q -k "not sandbox" $(TESTS); \
+	cd $(SANITIZED) && rm -f report.* && $(UNDER_SANITIZER) $(BIN)/pytest -q -k "not sandbox and not bounded_memory" $(TESTS); \
 		status=$$?; grep -s -h -A 30 ERROR report.* && exit 1; exit $$status
 
 lint: build

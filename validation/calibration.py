@@ -99,7 +99,10 @@ async def _nothing(ctx: Any, payload: bytes) -> bytes:
 
 
 class _Empties:
-    """Functions that do nothing. What they take beyond the operating system's costs is the runtime's own."""
+    """Functions that do nothing. What they take beyond the operating system's costs is the runtime's own.
+
+    They poll: wake-ups vary from minute to minute by more than the whole of those costs.
+    """
 
     def __init__(self, effort: float) -> None:
         calls = {"steps": [{"call": "leaf"}] * CHAIN_CALLS}
@@ -114,7 +117,7 @@ class _Empties:
                 "warmup": "100ms",
                 "duration": f"{min(1, ROUNDS * effort) * 500:.0f}ms",
                 "load": {"rate": EMPTY_RATE_RPS, "generator": "local"},
-                "runtime": {"cores": 2, "pin": True, "waiting": "block"},
+                "runtime": {"cores": 2, "pin": True, "waiting": "poll"},
             }
             for name, functions in applications.items()
         }
