@@ -18,7 +18,7 @@ from tailtwin.model.distributions import split_outside_brackets
 from tailtwin.model.errors import InputError, PolicyError, inside
 from tailtwin.model.reading import Settings, Source, Variants, name_of
 from tailtwin.model.result import Record, Result
-from tailtwin.model.tables import parse_value
+from tailtwin.model.tables import key_parts, parse_value
 from tailtwin.model.units import split_unit
 from tailtwin.policies.choosing import check_policies, written
 from tailtwin.sim.capacity import estimate_capacity_rps, with_plain_rates
@@ -187,19 +187,29 @@ def combine(
         members = []
         for other_settings in _products(values, other_keys):
             settings = {key: (load_settings | other_settings)[key] for key in values}
-            deployment = fit(variants.deploy({**fixed, **settings}))
+            deployment = fit(variants.deploy(_outermost_first({**fixed, **settings})))
             with inside(name_of(scenario)):
                 check_policies(deployment)
             members.append((settings, deployment))
         capacity_rps = None
         if any(rate.relative for _, member in members for rate in member.scenario.load.rates):
             # A share is of the scenario as it stands, so that every rival faces the same rate.
-            base = fit(variants.deploy({**fixed, **load_settings}))
+            base = fit(variants.deploy(_outermost_first({**fixed, **load_settings})))
             mix = repr(base.mix)
             with inside(name_of(scenario)):
                 capacity_rps = capacities[mix] = capacities.get(mix) or estimate_capacity_rps(base)
         loads.append([Combination(own, *with_plain_rates(member, capacity_rps)) for own, member in members])
     return loads
+
+
+def _outermost_first(settings: dict[str, Any]) -> dict[str, Any]:
+    """A varied policy would take the place of a parameter of it that was set earlier, so that comes after."""
+    paths = {key: tuple(key_parts(key)) for key in settings}
+
+    def depth(key: str) -> int:
+        return sum(paths[key][: len(other)] == other for other in set(paths.values()))
+
+    return {key: settings[key] for key in sorted(settings, key=depth)}
 
 
 def listed_values(key: str, given: Iterable[Any] | str) -> list[Any]:

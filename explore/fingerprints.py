@@ -17,8 +17,10 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from tailtwin.model.languages import language_of
 from tailtwin.model.result import version
 from tailtwin.model.usercode import load_named
+from tailtwin.policies import INTERFACES
 from tailtwin.policies.choosing import new_policy
 
 MAX_PATH_LETTERS = 4096
@@ -61,14 +63,15 @@ def own_file(module: ModuleType | None) -> str | None:
 
 
 def named_code(tables: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The handlers and the policies that are not built in, as they were given, each with its kind."""
+    """The users' handlers and policies that a simulation runs, as they were given, each with its kind."""
     for function in tables.get("functions", {}).values():
-        if function.get("handler") is not None:
+        if "handler" in function and "steps" not in function and language_of(function["handler"]) == "Python":
             yield "handler", function["handler"]
-    for owner in (tables, *tables.get("groups", {}).values()):
-        for kind, chosen in owner.get("policies", {}).items():
+    owners = (tables, *tables.get("groups", {}).values())
+    for policies in [owner.get("policies", {}) for owner in owners] + tables.get("swaps", []):
+        for kind, chosen in policies.items():
             use = chosen.get("use", "") if isinstance(chosen, dict) else chosen
-            if not isinstance(use, str) or ":" in use:
+            if kind in INTERFACES and (not isinstance(use, str) or ":" in use):
                 yield kind, chosen
 
 

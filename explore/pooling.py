@@ -15,6 +15,7 @@ _AS_IN_THE_FIRST = (
     "version",
     "format",
     "assumptions",
+    "scaling",  # Each run scales at times of its own, so the steps do not line up.
 )
 
 

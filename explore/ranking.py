@@ -72,7 +72,7 @@ def put_in_order(rows: list[Row], figure: str) -> None:
         least_lost = min((row.requests.lost_share for row in rivals), default=0)
         for row in rivals:
             row.loses_more = row.requests.lost_share > least_lost + TOLERATED_LOSS
-    rows.sort(key=lambda row: (_standing(row), row.latency_us[figure] or math.inf))
+    rows.sort(key=lambda row: (_standing(row), _latency_us(row, figure)))
 
 
 def row_fields(settings: dict[str, Any], results: Sequence[Result]) -> dict[str, Any]:
@@ -85,6 +85,10 @@ def row_fields(settings: dict[str, Any], results: Sequence[Result]) -> dict[str,
         "intervals": intervals,
         "p99_by_replication_us": figures["p99"],
     }
+
+
+def _latency_us(row: Row, figure: str) -> float:
+    return math.inf if row.latency_us[figure] is None else row.latency_us[figure]
 
 
 def _standing(row: Row) -> tuple[bool, float]:

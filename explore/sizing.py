@@ -1,6 +1,7 @@
 """The fewest cores or nodes that meet a latency goal, or the highest load that does."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -142,13 +143,8 @@ def size(
     deployment = deploy(scenario, set)
     with inside(name_of(scenario)), Sweeper(**where) as sweeper:
         nodes = deployment.groups[0] if find == "rate" else _group(deployment, group)
-        key = (
-            "load.rate"
-            if find == "rate"
-            else f'groups."{nodes.name}".{find}'
-            if nodes.name
-            else f"runtime.{find}"
-        )
+        owner = "load" if find == "rate" else f'groups."{nodes.name}"' if nodes.name else "runtime"
+        key = f"{owner}.{find}"
         if find == "rate" and (not deployment.scenario.load.rates or deployment.scenario.load.steps):
             raise InputError(f'load: "{deployment.scenario.load.arrivals}" arrivals have no one rate to find')
         capacity_rps = estimate_capacity_rps(deployment) if find == "rate" else None
@@ -169,10 +165,9 @@ def size(
         if capacity_rps:
             found = _highest_rate(attempt, capacity_rps)
         else:
-            least = nodes.runtime.io_threads + 1 if find == "cores" and nodes.runtime.pin else 1
-            found = _fewest(
-                attempt, least, getattr(nodes.runtime, find), MAX_CORES if find == "cores" else MAX_NODES
-            )
+            guess = getattr(nodes.runtime, find)
+            least, most = _allowed(plain, key, guess, MAX_CORES if find == "cores" else MAX_NODES)
+            found = _fewest(attempt, least, guess, most)
     sizes: dict[str, Any] = {
         "cores": nodes.runtime.cores,
         "nodes": nodes.runtime.nodes,
@@ -182,6 +177,23 @@ def size(
     ordered = [trials[amount] for amount in sorted(trials)]
     slo = ", ".join(str(goal) for goal in goals if goal is not DEFAULT_LOSS)
     return Sizing(slo=slo, find=find, met=found is not None, trials=ordered, **sizes).made_by(sweeper)
+
+
+def _allowed(deployment: Deployment, key: str, own: int, limit: int) -> tuple[int, int]:
+    """The least and the most of `key` that the rest of the scenario admits: its faults, say, need nodes."""
+
+    def is_allowed(amount: int) -> bool:
+        try:
+            redeploy(deployment, {key: amount})
+        except InputError:
+            return False
+        return True
+
+    amounts = range(limit + 1)
+    least = 1 if is_allowed(1) else bisect_left(amounts, True, 1, own, key=is_allowed)
+    if is_allowed(limit):
+        return least, limit
+    return least, bisect_left(amounts, True, own, key=lambda amount: not is_allowed(amount)) - 1
 
 
 def _fewest(attempt: Callable[[float], Trial], least: int, guess: int, most: int) -> int | None:

@@ -12,7 +12,7 @@ from tailtwin.model.errors import InputError, inside
 from tailtwin.model.tables import parse_value
 from tailtwin.model.units import NS_PER_UNIT, format_ns, nanoseconds, split_unit
 from tailtwin.policies import BUILT_IN, Policy
-from tailtwin.policies.choosing import new_policy, parameters_of
+from tailtwin.policies.choosing import named_parameters, new_policy, parameters_of
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -93,7 +93,7 @@ def default_space(deployment: Deployment) -> Space:
 def reopened(deployment: Deployment) -> dict[str, Any]:
     """Settings that turn each policy that was given as an object into its class and parameters."""
     return {
-        key: {"use": type(policy), **_arguments(policy)}
+        key: {"use": type(policy), **named_parameters(policy)}
         for key, _, policy in _policies(deployment)
         if isinstance(policy, Policy)
     }
@@ -111,15 +111,10 @@ def _policies(deployment: Deployment) -> Iterator[tuple[str, str, Any]]:
             yield f"{owner}policies.{kind}", kind, chosen
 
 
-def _arguments(policy: Any) -> dict[str, Any]:
-    positional, named = policy.parameters
-    return dict(zip(parameters_of(type(policy)), positional, strict=False)) | named
-
-
 def _parameter_space(policy: Any, cores: int) -> dict[str, Range | Choice]:
     space: dict[str, Range | Choice] = {}
     for name, parameter in parameters_of(type(policy)).items():
-        value = _arguments(policy).get(name, parameter.default)
+        value = named_parameters(policy).get(name, parameter.default)
         if isinstance(value, bool):
             space[name] = Choice([False, True])
         elif isinstance(value, int) and 0 < value < REACH and "float" in str(parameter.annotation):
@@ -146,7 +141,7 @@ def _narrowed(axis: Range, policy: Any, name: str, value: Any) -> Range:
 
     def is_accepted(amount: float) -> bool:
         try:
-            type(policy)(**_arguments(policy) | {name: axis.written(amount) if axis.unit else amount})
+            type(policy)(**named_parameters(policy) | {name: axis.written(amount) if axis.unit else amount})
         except Exception:  # A user's constructor may refuse in any way.
             return False
         return True

@@ -84,3 +84,20 @@ def test_orderings_that_had_nothing_to_decide_are_pointed_out():
         return str(compare(QUEUE, {"policies.ordering": "fifo,lifo"}, settings, replications=1, jobs=1))
 
     assert "identical results" in shown(100) and "identical results" not in shown(1)
+
+
+def test_a_scenario_with_a_scaler_keeps_the_history_of_its_first_run():
+    settings = {"runtime.max_nodes": 3, "duration": "20ms"}
+    row = compare(QUEUE, None, settings, replications=2, jobs=1).best
+    assert row.scaling == simulate(QUEUE, settings).scaling != []
+
+
+def test_a_fixed_parameter_reaches_each_varied_policy():
+    settings = {"policies.concurrency.initial": 3, "duration": "20ms"}
+    row = compare(QUEUE, {"policies.concurrency": ["aimd"]}, settings, replications=1, jobs=1).best
+    assert row.scenario["policies"]["concurrency"] == {"use": "aimd", "initial": 3}
+
+
+def test_a_latency_of_0_is_the_best():
+    vary = {"functions.f.steps.0.work": ["1us", "0s"]}
+    assert compare(QUEUE, vary, {"duration": "20ms"}, replications=1, jobs=1).best.latency_us.p99 == 0

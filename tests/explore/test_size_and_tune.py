@@ -130,3 +130,16 @@ def test_a_range_may_be_in_per_cent():
     assert tuning.challenger.rate_rps == pytest.approx(share * tuning.challenger.capacity_rps, rel=1e-3)
     with pytest.raises(InputError, match="both ends in one unit"):
         tune(mmc(27_000), {"load.rate": "1000..90%"}, **HERE)
+
+
+@pytest.mark.parametrize(
+    ("find", "slo", "settings", "tried"),
+    [
+        ("cores", "p99<10ms", {"runtime": {"preset": "pyrosome", "dispatcher_cores": 4}}, [4, 5, 8]),
+        ("nodes", "p99<10ms", {"runtime.nodes": 3, "faults": [{"kind": "drain", "at": "9ms"}]}, [2, 3]),
+        ("nodes", "p99<1us", {"runtime.max_nodes": 3}, [1, 2, 3]),
+    ],
+)
+def test_no_size_is_tried_that_the_scenario_rules_out(find, slo, settings, tried):
+    sizing = size(mmc(8000, duration="20ms"), slo, settings, find=find, **HERE)
+    assert [trial.amount for trial in sizing.trials] == tried

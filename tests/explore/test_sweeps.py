@@ -196,3 +196,20 @@ def test_the_table_is_tidy_and_a_formula_stays_text(tmp_path):
     comparison.save(tmp_path / "rows.csv")
     with (tmp_path / "rows.csv").open(encoding="utf-8-sig") as file:
         assert [row["functions.é.steps.1.call"] for row in csv.DictReader(file)] == ["'=1+1"] * 2
+
+
+def test_an_edit_of_a_policy_that_is_swapped_in_is_noticed(tmp_path):
+    def sweep(sign):
+        (tmp_path / "late.py").write_text(POLICIES.replace("from helper import SIGN", f"SIGN = {sign}"))
+        swaps = [{"at": 0, "ordering": f"{tmp_path}/late.py:Signed"}]
+        return compare(QUEUE, None, {"swaps": swaps}, replications=1, jobs=1, store=tmp_path / "runs")
+
+    assert sweep(-1).best.latency_us.p99 > sweep(1).best.latency_us.p99
+    assert sweep(1).runs_reused == 1
+
+
+@pytest.mark.parametrize("handler", ["libf.so", "live.py:serve"])
+def test_a_handler_that_only_the_live_engine_runs_is_not_loaded(tmp_path, handler):
+    (tmp_path / handler.partition(":")[0]).write_text("import a_library_that_is_not_here")
+    row = compare(QUEUE, None, {"functions.f.handler": f"{tmp_path}/{handler}"}, replications=1, jobs=1).best
+    assert row.latency_us == compare(QUEUE, replications=1, jobs=1).best.latency_us
