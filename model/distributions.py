@@ -151,6 +151,8 @@ def _pareto(arguments: list[str], read: Reader) -> Distribution:
         raise InputError("its min must be above 0 and below its max")
     ratio = least / greatest
     share = 1 - ratio**alpha
+    if share == 0:
+        raise InputError("alpha is too close to 0")
     integral = -math.log(ratio) if alpha == 1 else alpha * (1 - ratio ** (alpha - 1)) / (alpha - 1)
     return Distribution(Family.PARETO, least * integral / share, (least, alpha, share))
 

@@ -1,10 +1,11 @@
 """Reading and writing whole files."""
 
 import os
+import shutil
 import tomllib
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -76,6 +77,8 @@ def writing_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as file:
             try:
+                with suppress(OSError):  # A private file stays so. A new one has no mode to keep.
+                    shutil.copymode(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

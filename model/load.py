@@ -70,18 +70,14 @@ class Load(Table):
             raise InputError("a closed loop needs clients")
         if self.arrivals == "paced" and self.connections is None:
             raise InputError("a paced load needs connections")
-        if self.arrivals != "paced" and self.pacing != Pacing():
-            raise InputError(
-                f'pacing has no effect on "{self.arrivals}" arrivals; remove it, or set arrivals'
-            )
         if self.arrivals == "stepped" and not self.steps:
             raise InputError('a stepped load needs steps, such as [{ rate = 1000, duration = "2s" }]')
         if self.arrivals == "recorded" and bool(self.times) == bool(self.file):
             raise InputError("recorded arrivals need either times or a file")
         if self.speed is not None and self.rate is not None:
             raise InputError("a replay takes a speed or a rate, not both")
-        for key, readers in _READ_BY.items():
-            if getattr(self, key) and self.arrivals not in readers:
+        for key in keys_unread_by(self.arrivals):
+            if getattr(self, key) and getattr(self, key) != Pacing():
                 raise InputError(
                     f'{key} has no effect on "{self.arrivals}" arrivals; remove it, or set arrivals'
                 )
@@ -128,6 +124,7 @@ class Load(Table):
 _READ_BY = {
     "rate": ["poisson", "constant", "bursty", "paced", *TAPED_ARRIVALS],
     "speed": ["replayed"],
+    "pacing": ["paced"],
     "connections": ["paced"],
     "clients": ["closed"],
     "steps": ["stepped"],
@@ -135,6 +132,10 @@ _READ_BY = {
     "times": ["recorded"],
     "file": ["recorded"],
 }
+
+
+def keys_unread_by(arrivals: object) -> list[str]:
+    return [key for key, readers in _READ_BY.items() if arrivals not in readers]
 
 
 def bursts(burst: Burst, seed: int) -> Iterator[tuple[float, int]]:

@@ -12,6 +12,7 @@ from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.files import read_toml
 from tailtwin.model.func_config import is_func_config, read_func_config, with_methods_written_out
 from tailtwin.model.languages import language_of, split_handler
+from tailtwin.model.load import Load, keys_unread_by
 from tailtwin.model.logbook import names_code
 from tailtwin.model.result import read_result
 from tailtwin.model.routines import with_routines_written_out
@@ -22,6 +23,7 @@ from tailtwin.model.tables import key_parts, merged, set_key
 SHIPPED = Path(__file__).with_name("scenarios")
 MAX_LAYERS = 16
 _OF_FUNCTIONS = ("functions", "routines", "application")  # the keys that go into the functions
+_PLATFORM_SOURCES = ("preset", "file")  # Each says where the figures come from, and so replaces the other.
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 Settings = Mapping[str, Any]
@@ -132,26 +134,38 @@ def _with_application(tables: dict[str, Any], folder: Path, above: tuple[Path, .
         if path.resolve() in above or len(above) == MAX_LAYERS:
             raise InputError(f"the files name each other in a circle, or over {MAX_LAYERS} deep")
         application = _with_application(_read(path), path.parent, (*above, path.resolve()))
-    # A load or a policy is replaced whole: the keys of one make no sense in another.
-    if isinstance(load := application.get("load"), dict) and isinstance(own := tables.get("load"), dict):
-        if "arrivals" in own:
-            application["load"] = load = {key: load[key] for key in load.keys() & {"mix"}}
-        if "mix" in own:
-            load.pop("mix", None)
-    if "policies" in tables:
-        application.pop("policies", None)
-    return merged(application, tables)
+    return _laid_over(application, tables)
+
+
+def _laid_over(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Arrivals, a mix and a policy are each replaced whole: the keys of one make no sense in another."""
+
+    def both(key: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        below, above = base.get(key), over.get(key)
+        return (below, above) if isinstance(below, dict) and isinstance(above, dict) else ({}, {})
+
+    below, above = both("load")
+    for key in list(below):
+        if ("mix" if key == "mix" else "arrivals") in above:
+            del below[key]
+    below, above = both("platform")
+    for key in _PLATFORM_SOURCES if above.keys() & _PLATFORM_SOURCES else ():
+        below.pop(key, None)
+    below, above = both("policies")
+    for kind in below.keys() & above.keys():
+        if not isinstance(above[kind], dict) or "use" in above[kind]:
+            del below[kind]
+        elif not isinstance(below[kind], dict):  # Parameters alone go to the policy that is there.
+            below[kind] = {"use": below[kind]}
+    return merged(base, over)
 
 
 def _override(tables: dict[str, Any], parts: list[str], value: Any) -> None:
-    if parts[0] == "platform" and parts[1:] in (["preset"], ["file"]):
-        # These two say where the figures come from, so each replaces the other.
-        for key in ("preset", "file"):
+    if parts in [["platform", key] for key in _PLATFORM_SOURCES]:
+        for key in _PLATFORM_SOURCES:
             set_key(tables, ["platform", key], None)
-    if parts == ["load", "arrivals"] and value in ("closed", "stepped", "recorded"):
-        set_key(tables, ["load", "rate"], None)
-    if parts == ["load", "arrivals"] and value != "paced":
-        for key in ("connections", "pacing"):
+    if parts == ["load", "arrivals"]:
+        for key in keys_unread_by(value or Load().arrivals):
             set_key(tables, ["load", key], None)
     set_key(tables, parts, value)
 

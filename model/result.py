@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 
+from tailtwin.model.application import ASSUMED
 from tailtwin.model.errors import InputError, inside
 from tailtwin.model.files import read_text, write_whole
 from tailtwin.model.sheets import as_polars, is_table, save_table
@@ -227,8 +228,8 @@ class Result(Tabular, kw_only=True):
     format: int = FORMAT
 
     def __post_init__(self) -> None:
-        functions = self.scenario.get("functions", {}).values()
-        if not self.assumptions and any(function.get("cpu_share") == "assumed" for function in functions):
+        functions = msgspec.convert(self.scenario.get("functions", {}), dict[str, dict[str, Any]]).values()
+        if not self.assumptions and any(function.get("cpu_share") == ASSUMED for function in functions):
             self.assumptions = [CPU_ASSUMPTION]
 
     def tidy_rows(self) -> list[dict[str, Any]]:

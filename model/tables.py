@@ -6,7 +6,7 @@ from typing import Any
 
 from tailtwin.model.errors import InputError, unknown
 
-_KEY_PART = re.compile(r'"([^"]+)"|([^.\[\]"]+)')
+_KEY_PART = re.compile(r'"(.+?)"(?=\s*(?:[.\[\]]|$))|([^.\[\]"]+)')
 
 
 def merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -3,13 +3,16 @@
 from statistics import fmean, quantiles
 
 import pytest
+import tomli_w
 from scenarios import ideal
 
 import tailtwin
 from tailtwin import InputError, load_result, load_scenario, simulate
 from tailtwin.model.distributions import counts, times
+from tailtwin.model.files import write_whole
 from tailtwin.model.reading import SHIPPED, Variants, deploy, redeploy
 from tailtwin.model.sampler import Draws, subkey
+from tailtwin.model.schema import plain
 
 GOOD = '[functions.f]\nsteps = [{ work = "50us" }]\n[load]\nrate = 100\n'
 
@@ -22,6 +25,7 @@ GOOD = '[functions.f]\nsteps = [{ work = "50us" }]\n[load]\nrate = 100\n'
         ('"50us"', '"exp(50)"', "has no unit"),
         ('"50us"', '"expo(50us)"', "did you mean 'exp'?"),
         ('"50us"', '"pareto(min=1us, alpha=1)"', "alpha must be above 1"),
+        ('"50us"', '"pareto(min=1us, alpha=1e-20, max=1s)"', "too close to 0"),
         ("100", "-100", "load.rate: -100 is negative"),
         ("100", "nan", "load.rate"),
         ('work = "50us"', 'call = "g"', "functions.f: unknown function 'g'"),
@@ -140,3 +144,49 @@ def test_a_variant_is_what_a_fresh_reading_gives(settings):
         assert variant.scenario == fresh.scenario
         assert (variant.graph.visits, variant.graph.work_ns) == (fresh.graph.visits, fresh.graph.work_ns)
     assert variants.deploy({"seed": 5}).scenario == first.scenario == deploy(tables, {"seed": 5}).scenario
+
+
+@pytest.mark.parametrize(
+    ("over", "policies"),
+    [
+        ('concurrency = "aimd"', {"ordering": "codel", "concurrency": "aimd"}),
+        ('ordering.target = "2ms"', {"ordering": {"use": "codel", "target": "2ms"}}),
+        ('concurrency = { use = "fixed" }', {"concurrency": {"use": "fixed"}}),
+    ],
+)
+def test_a_layer_replaces_only_the_policies_that_it_names(tmp_path, over, policies):
+    below = {"ordering": "codel", "concurrency": {"use": "aimd", "initial": 3}}
+    (tmp_path / "app.toml").write_text(GOOD + tomli_w.dumps({"policies": below}))
+    (tmp_path / "run.toml").write_text(f'application = "app.toml"\n[policies]\n{over}')
+    assert plain(load_scenario(tmp_path / "run.toml").policies) == below | policies
+
+
+def test_the_preset_of_a_layer_replaces_the_platform_file_below(tmp_path):
+    (tmp_path / "host.toml").write_text('dispatch = "1ms"')
+    (tmp_path / "app.toml").write_text(GOOD + '[platform]\nfile = "host.toml"')
+    (tmp_path / "run.toml").write_text('application = "app.toml"\nplatform.preset = "ideal"')
+    assert deploy(tmp_path / "run.toml").platform.dispatch == "0s"
+
+
+def test_setting_the_arrivals_drops_the_keys_of_the_old_ones():
+    closed = ideal({"f": [{"work": "1us"}]}, load={"arrivals": "closed", "clients": 3})
+    assert load_scenario(closed, {"load.rate": 5, "load.arrivals": "poisson"}).load == tailtwin.Load(rate=5)
+
+
+def test_a_key_may_name_a_function_with_dots_and_quotes_in_it():
+    scenario = load_scenario(ideal({'a.b"c': [{"work": "1us"}]}), {'functions."a.b"c".scale': 2})
+    assert scenario.functions['a.b"c'].scale == 2
+
+
+def test_a_result_whose_scenario_is_damaged_is_refused(tmp_path):
+    result = simulate("w1", {"duration": "1ms", "warmup": "0s"})
+    result.scenario["functions"] = [1]
+    result.save(tmp_path / "result.json")
+    with pytest.raises(InputError, match="is not a saved result"):
+        load_result(tmp_path / "result.json")
+
+
+def test_a_private_file_that_is_written_over_stays_private(tmp_path):
+    (path := tmp_path / "result.json").touch(0o600)
+    write_whole(path, b"new")
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
