@@ -54,6 +54,8 @@ class Cells:
     def ids(self, key: str) -> Column:
         """BLANK for an empty cell. Tables that number their spans may begin at 0, which gives ZERO_ID."""
         joined, sizes = self._end_to_end(key)
+        if b"." in joined:  # pandas writes whole numbers as 12.0 in a column that has empty cells.
+            joined, sizes = end_to_end(self.text(key).str.replace(r"^(-?\d+)\.0$", "$1"))
         ids = ids_of(joined, sizes)
         ids[(ids == BLANK) & (sizes > 0)] = ZERO_ID
         return ids
@@ -261,4 +263,6 @@ def table_errors() -> Iterator[None]:
         cause = str(error).partition("\n")[0][:200]
         if "utf-8" in cause.lower():
             raise InputError("is not UTF-8 text; save it as UTF-8") from None
+        if "CSV malformed" in cause:
+            cause = 'a cell has a stray quotation mark; put quotes around it, and write the mark as ""'
         raise InputError(f"cannot be read as a table: {cause}") from None

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
@@ -165,7 +166,7 @@ def _dot(graph: nx.DiGraph) -> bytes:
 
 def _graphml(graph: nx.DiGraph) -> bytes:
     nx.write_graphml(graph, content := io.BytesIO())
-    return content.getvalue()
+    return re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", b"?", content.getvalue())  # XML cannot hold these.
 
 
 _ENCODERS: dict[str, Callable[[nx.DiGraph], bytes]] = {

@@ -99,11 +99,11 @@ def test_the_call_graph_has_the_means():
 
 def test_names_stay_text_in_a_graphs_files(tmp_path):
     name = '<script>"&\\'
-    graph = tailtwin.call_graph({"functions": {name: {"steps": [{"call": "b"}]}, "b": {"steps": []}}})
+    graph = tailtwin.call_graph({"functions": {name: {"steps": [{"call": "b\a"}]}, "b\a": {"steps": []}}})
     for suffix in ("svg", "graphml", "json", "dot"):
         tailtwin.save_graph(graph, tmp_path / f"graph.{suffix}")
     assert name in ElementTree.parse(tmp_path / "graph.svg").getroot().itertext()
-    assert list(nx.read_graphml(tmp_path / "graph.graphml").edges) == [(name, "b")]
+    assert list(nx.read_graphml(tmp_path / "graph.graphml").edges) == [(name, "b?")]
     assert json.loads((tmp_path / "graph.json").read_text())["edges"][0]["source"] == name
     assert r'label="<script>\"&amp;\\"' in (tmp_path / "graph.dot").read_text()
     with pytest.raises(tailtwin.InputError, match="ending"):

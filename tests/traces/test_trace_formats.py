@@ -104,3 +104,15 @@ def test_a_table_of_edges_has_its_root_as_a_parent_only(tmp_path):
 def test_a_bad_cell_is_named(tmp_path, old, new, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, CSV.replace(old, new))
+
+
+def test_parents_that_pandas_wrote_as_floats_are_found(tmp_path):
+    back, front, client = (span_id for span_id, *_ in SPANS)
+    numbered = CSV.replace(f"{TRACE_ID},{front}", "t,11").replace(f"{TRACE_ID},{client}", "t,12")
+    numbered = numbered.replace(f"{TRACE_ID},{back}", "t,13").replace(front, "11.0").replace(client, "12.0")
+    check(read(tmp_path, numbered))
+
+
+def test_a_stray_quotation_mark_is_named(tmp_path):
+    with pytest.raises(InputError, match="stray quotation mark"):
+        read(tmp_path, CSV.replace("get", 'get 5" disk'))
