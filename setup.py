@@ -38,7 +38,7 @@ def link_tree() -> None:
     for link in package.iterdir():
         if link.is_symlink():
             link.unlink()
-    for target in [*map(Path, FOLDERS), *Path("api").glob("*.py")]:
+    for target in [*map(Path, FOLDERS), *Path("api").glob("*.py*")]:
         (package / target.name).symlink_to(os.path.relpath(target, package))
 
 

@@ -5,8 +5,14 @@ from typing import Any
 import click
 
 import tailtwin
-from tailtwin.engine_commands import control_option, host_option, serve_and_announce, serving_options
-from tailtwin.terminal import json_option, set_option, show
+from tailtwin.engine_commands import serve_and_announce, serving_options
+from tailtwin.options import (
+    control_option,
+    host_option,
+    json_option,
+    set_option,
+)
+from tailtwin.terminal import show
 
 secret_option = click.option(
     "--secret-file", required=True, metavar="FILE", help="The secret that gateways and engines share."

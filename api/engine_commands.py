@@ -5,23 +5,17 @@ from typing import Any
 import click
 
 import tailtwin
-from tailtwin.terminal import (
+from tailtwin.options import (
+    control_option,
+    host_option,
     json_option,
     otlp_option,
-    output_option,
-    prints_to_stderr,
-    progress_bar,
+    output_options,
+    scale_option,
     set_option,
-    show,
+    stacked,
 )
-
-control_option = click.option("--control", required=True, metavar="PATH", help="The engine's control socket.")
-host_option = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-scale_option = click.option(
-    "--scale-to-host",
-    is_flag=True,
-    help="If it needs more cores than there are, scale cores and load together.",
-)
+from tailtwin.terminal import show, working
 
 
 @click.command()
@@ -29,29 +23,25 @@ scale_option = click.option(
 @set_option
 @scale_option
 @json_option
-@output_option
+@output_options
 @otlp_option
 def measure(
     scenario: str, settings: dict[str, Any], as_json: bool, output: str | None, **options: Any
 ) -> None:
     """Run a scenario once on the live engine."""
-    with prints_to_stderr(), progress_bar("Measuring") as progress:
+    with working("Measuring") as progress:
         result = tailtwin.measure(scenario, settings, progress=progress, **options)
     show(result, as_json, output)
 
 
-def serving_options(command: Any) -> Any:
-    options = [
-        set_option,
-        click.option("--port", default=8080, show_default=True, help="0 takes any that is free."),
-        host_option,
-        click.option("--grpc-port", type=click.IntRange(0, 65535), help="Serve gRPC too, on this port."),
-        click.option("--control", metavar="PATH", help="Where to make a socket for status, swap and deploy."),
-        json_option,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+serving_options = stacked(
+    set_option,
+    click.option("--port", default=8080, show_default=True, help="0 takes any that is free."),
+    host_option,
+    click.option("--grpc-port", type=click.IntRange(0, 65535), help="Serve gRPC too, on this port."),
+    click.option("--control", metavar="PATH", help="Where to make a socket for status, swap and deploy."),
+    json_option,
+)
 
 
 def serve_and_announce(scenario: str, settings: dict[str, Any], as_json: bool, **options: Any) -> None:

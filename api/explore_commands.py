@@ -1,4 +1,4 @@
-"""The commands that make many runs, or look inside one."""
+"""The commands that simulate: one run, a look inside one, or many."""
 
 import sys
 from collections.abc import Callable
@@ -7,33 +7,28 @@ from typing import Any
 import click
 
 import tailtwin
-from tailtwin.engine_commands import scale_option
-from tailtwin.terminal import (
+from tailtwin.options import (
+    checking_outputs,
+    jobs_option,
     json_option,
     keyed_texts,
-    output_option,
-    prints_to_stderr,
-    progress_bar,
+    otlp_option,
+    output_options,
+    scale_option,
     set_option,
-    show,
+    stacked,
     vary_option,
 )
+from tailtwin.terminal import FELL_SHORT, prints_to_stderr, show, working
 
-FELL_SHORT = 1
-
-
-def sweep_options(command: Callable[..., None]) -> Callable[..., None]:
-    options: list[Callable[..., Any]] = [
-        click.option("--jobs", type=int, help="Processes to use.  [default: one for each core]"),
-        click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
-        click.option("--store", metavar="DIR", help="Where to keep finished runs.  [default: your cache]"),
-        click.option("--no-store", is_flag=True, help="Keep no runs, and reuse none."),
-        json_option,
-        output_option,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+sweep_options = stacked(
+    jobs_option,
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    click.option("--store", metavar="DIR", help="Where to keep finished runs.  [default: your cache]"),
+    click.option("--no-store", is_flag=True, help="Keep no runs, and reuse none."),
+    json_option,
+    output_options,
+)
 
 
 def _sweep(
@@ -46,7 +41,7 @@ def _sweep(
     no_store: bool,
     **options: Any,
 ) -> Any:
-    with prints_to_stderr(), progress_bar(label) as progress:
+    with working(label) as progress:
         answer = function(*arguments, store=not no_store and (store or True), progress=progress, **options)
     if answer.runs_reused:
         click.echo(
@@ -54,6 +49,24 @@ def _sweep(
         )
     show(answer, as_json, output)
     return answer
+
+
+@click.command()
+@click.argument("scenario")
+@set_option
+@json_option
+@output_options
+@otlp_option
+def simulate(
+    scenario: str, settings: dict[str, Any], as_json: bool, output: str | None, otlp: str | None
+) -> None:
+    """Run a scenario once in the simulator."""
+    with working("Simulating") as progress:
+        simulation = tailtwin.Simulation(scenario, settings, record=otlp is not None)
+        result = simulation.run(progress)
+    show(result, as_json, output)
+    if otlp is not None:
+        tailtwin.export_otlp(simulation.recording(), otlp)
 
 
 @click.command()
@@ -115,12 +128,12 @@ def tune(scenario: str, search: dict[str, str], settings: dict[str, Any], **opti
 @click.option("--live", is_flag=True, help="Run it on the live engine.")
 @scale_option
 @json_option
-@output_option
+@output_options
 def explain(
     scenario: str, settings: dict[str, Any], as_json: bool, output: str | None, **options: Any
 ) -> None:
     """Say where the time of the median request and of the slowest 1% goes."""
-    with prints_to_stderr(), progress_bar("Recording") as progress:
+    with working("Recording") as progress:
         explanation = tailtwin.explain(scenario, settings, progress=progress, **options)
     show(explanation, as_json, output)
 
@@ -130,17 +143,52 @@ def explain(
 @set_option
 @click.option("--examples", default=100, show_default=True, help="Scenarios to try.")
 @click.option("--patience", default="5s", show_default=True, help="A request that takes longer has starved.")
-def check(policy: str, settings: dict[str, Any], **options: Any) -> None:
-    """Look for illegal decisions, deadlock, starvation and non-determinism in a POLICY, such as mine.py:Mine.
+@json_option
+def check(policy: str, settings: dict[str, Any], as_json: bool, **options: Any) -> None:
+    """Try a policy, such as mine.py:Mine, on made-up systems.
 
-    It exits with 1 if it finds any, and prints the smallest scenario that shows it.
+    It looks for illegal decisions, deadlock, starvation and non-determinism. If it finds one, it prints the
+    smallest scenario that shows it, and exits with 1.
     """
+    import json
+
     from tailtwin.model.tables import parse_value
+    from tailtwin.policies.choosing import written
     from tailtwin.testing import PolicyFailure, check_policy
 
+    problem, scenario, summary = None, None, f"No fault was found in {options['examples']:,} scenarios."
     try:
-        check_policy(parse_value(policy), settings, **options)
+        with prints_to_stderr():
+            check_policy(parse_value(policy), settings, **options)
     except PolicyFailure as failure:
-        click.echo(failure)
+        problem, scenario, summary = failure.problem, written(failure.scenario), str(failure)
+    document = {"problem": problem, "summary": summary, "scenario": scenario}
+    click.echo(json.dumps(document, indent=2) if as_json else summary)
+    if problem:
         sys.exit(FELL_SHORT)
-    click.echo(f"No fault was found in {options['examples']:,} scenarios.")
+
+
+def _listed(ctx: click.Context, option: click.Parameter, text: str) -> list[Any]:
+    from tailtwin.model.tables import parse_value
+
+    return [parse_value(part) if option.name == "loads" else part for part in text.split(",") if part.strip()]
+
+
+@click.command()
+@click.argument("scenario")
+@set_option
+@click.option("--asynchronous", is_flag=True, help="Train the asynchronous models.")
+@click.option("--loads", default="", metavar="A,B", callback=_listed, help="Rates, such as 500 or 70%.")
+@click.option("--threads", default="", metavar="A,B", callback=_listed, help="Such as SIP1,SDB1-50.")
+@click.option("--group", help="The group whose mid-tier it is for.  [default: the first]")
+@click.option("--live", is_flag=True, help="On the live engine, over a small grid.")
+@scale_option
+@jobs_option
+@json_option
+@click.option("-o", "--output", metavar="FILE", help="Save the table, as TOML.")
+@checking_outputs
+def train(scenario: str, settings: dict[str, Any], as_json: bool, output: str | None, **options: Any) -> None:
+    """Find each threading model's p99 at each load, for the mutune policy."""
+    with working("Training") as progress:
+        training = tailtwin.train(scenario, settings, progress=progress, **options)
+    show(training, as_json, output)

@@ -6,9 +6,11 @@ from typing import Any
 import click
 
 import tailtwin
-from tailtwin.terminal import json_option, progress_bar, set_option, show
-
-CHECK_FAILED = 1
+from tailtwin.options import (
+    json_option,
+    set_option,
+)
+from tailtwin.terminal import FELL_SHORT, show, working
 
 
 @click.command("log-node")
@@ -36,7 +38,8 @@ def log_node(
 @json_option
 def log_check(as_json: bool, **options: Any) -> None:
     """Run the shared log under simulated faults. Exits with 1 if it breaks a promise."""
-    with progress_bar("Checking") as progress:
+    with working("Checking") as progress:
         check = tailtwin.log_check(progress=progress, **options)
     show(check, as_json)
-    sys.exit(CHECK_FAILED if check.failures else 0)
+    if check.failures:
+        sys.exit(FELL_SHORT)

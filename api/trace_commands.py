@@ -1,60 +1,53 @@
 """The commands that read traces."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 import tailtwin
-from tailtwin.engine_commands import scale_option
-from tailtwin.terminal import (
+from tailtwin.options import (
     assignments,
     checking_outputs,
     json_option,
     otlp_option,
-    output_option,
-    prints_to_stderr,
-    progress_bar,
+    output_options,
+    scale_option,
     set_option,
-    show,
+    stacked,
 )
+from tailtwin.terminal import show, working
 
 
 def _by_name(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     return {name.strip(): amount for name, _, amount in (text.rpartition("=") for text in texts)}
 
 
-def trace_options(command: Callable[..., None]) -> Callable[..., None]:
-    for decorate in [
-        click.option(
-            "--time-unit", metavar="ns|us|ms|s", help="Of a table's times, where headers do not say."
-        ),
-        click.option(
-            "--column",
-            "columns",
-            multiple=True,
-            metavar="ROLE=HEADER[:UNIT]",
-            callback=lambda ctx, option, texts: assignments(texts),
-            help="The column for trace, span, parent, service, operation, kind, start, end or duration.",
-        ),
-        click.option(
-            "--cpu-use",
-            multiple=True,
-            metavar="[NAME=]AMOUNT",
-            callback=_by_name,
-            help="Measured CPU use: busy cores (1.5), or time for each request (300us).",
-        ),
-        click.option(
-            "--cpu-share",
-            multiple=True,
-            metavar="[NAME=]SHARE",
-            callback=_by_name,
-            help="How much of own time was on a core: for all, or for a function or service.",
-        ),
-        click.argument("traces", nargs=-1, required=True),
-    ]:
-        command = decorate(command)
-    return command
+trace_options = stacked(
+    click.argument("traces", nargs=-1, required=True),
+    click.option(
+        "--cpu-share",
+        multiple=True,
+        metavar="[NAME=]SHARE",
+        callback=_by_name,
+        help="How much of own time was on a core: for all, or for a function or service.",
+    ),
+    click.option(
+        "--cpu-use",
+        multiple=True,
+        metavar="[NAME=]AMOUNT",
+        callback=_by_name,
+        help="Measured CPU use: busy cores (1.5), or time for each request (300us).",
+    ),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="ROLE=HEADER[:UNIT]",
+        callback=lambda ctx, option, texts: assignments(texts),
+        help="The column for trace, span, parent, service, operation, kind, start, end or duration.",
+    ),
+    click.option("--time-unit", metavar="ns|us|ms|s", help="Of a table's times, where headers do not say."),
+)
 
 
 @click.command("import")
@@ -71,6 +64,8 @@ def import_traces(traces: tuple[str, ...], output: str | None, as_json: bool, **
     if output is None:
         imported.scenario.pop("tape", None)  # It ends with this process.
     show(imported, as_json)
+    if output is None and not as_json:
+        click.echo("Nothing was written: -o app.toml writes the scenario.")
 
 
 @click.command()
@@ -85,11 +80,11 @@ def import_traces(traces: tuple[str, ...], output: str | None, as_json: bool, **
 )
 @trace_options
 @json_option
-@output_option
+@output_options
 @otlp_option
 def replay(traces: tuple[str, ...], settings: dict[str, Any], as_json: bool, **options: Any) -> None:
     """Rerun each recorded request, with its own tree, times and arrival."""
-    with prints_to_stderr(), progress_bar("Replaying") as progress:
+    with working("Replaying") as progress:
         result = tailtwin.replay(traces, set=settings, progress=progress, **options)
     show(result, as_json)
 

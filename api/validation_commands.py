@@ -1,4 +1,4 @@
-"""The commands that close the loop: measure the host, check the simulator, and swap the winner in."""
+"""The commands that hold the simulator against this host and the papers, and swap the winner in."""
 
 import sys
 from typing import Any
@@ -6,19 +6,19 @@ from typing import Any
 import click
 
 import tailtwin
-from tailtwin.engine_commands import control_option, scale_option
-from tailtwin.terminal import (
+from tailtwin.options import (
     assignments,
+    control_option,
+    jobs_option,
     json_option,
-    output_option,
-    prints_to_stderr,
-    progress_bar,
+    output_options,
+    scale_option,
     set_option,
-    show,
     vary_option,
 )
+from tailtwin.terminal import FELL_SHORT, INCONCLUSIVE, prints_to_stderr, show, working
 
-EXIT_OF_VERDICT = {"pass": 0, "fail": 1, "inconclusive": 3}
+EXIT_OF_VERDICT = {"pass": 0, "fail": FELL_SHORT, "inconclusive": INCONCLUSIVE}
 
 
 @click.command()
@@ -27,7 +27,7 @@ EXIT_OF_VERDICT = {"pass": 0, "fail": 1, "inconclusive": 3}
 @json_option
 def calibrate(output: str | None, effort: float, as_json: bool) -> None:
     """Measure this host's costs. Run nothing else meanwhile."""
-    with progress_bar("Calibrating") as progress:
+    with working("Calibrating") as progress:
         calibration = tailtwin.calibrate(output, effort=effort, progress=progress)
     show(calibration, as_json)
 
@@ -40,7 +40,7 @@ def calibrate(output: str | None, effort: float, as_json: bool) -> None:
 @click.option("--certificate", metavar="FILE", help="Write one for the best policy that earns it.")
 @scale_option
 @json_option
-@output_option
+@output_options
 def validate(
     scenario: str,
     vary: dict[str, str],
@@ -54,7 +54,7 @@ def validate(
     It calibrates first if the scenario names no platform. The exit status is 0 for a pass, 1 for a fail, and
     3 if the runs were too noisy or too short to tell.
     """
-    with prints_to_stderr(), progress_bar("Validating") as progress:
+    with working("Validating") as progress:
         validation = tailtwin.validate(scenario, vary, settings, progress=progress, **options)
     show(validation, as_json, output)
     sys.exit(EXIT_OF_VERDICT[validation.verdict])
@@ -81,3 +81,18 @@ def swap(policies: tuple[str, ...], control: str, as_json: bool, **options: Any)
     with prints_to_stderr():
         swaps = tailtwin.swap(control, tables["policies"], **options)
     show(swaps, as_json)
+
+
+@click.command()
+@click.argument("studies", nargs=-1, metavar="[STUDY]...")
+@jobs_option
+@json_option
+@output_options
+def reproduce(studies: tuple[str, ...], jobs: int | None, as_json: bool, output: str | None) -> None:
+    """Rerun the papers' studies, and say which of their claims hold in the simulator.
+
+    A STUDY is a paper's name, such as nightcore. With none, all are run, which takes minutes.
+    """
+    with working("Reproducing") as progress:
+        reproduction = tailtwin.reproduce(*studies, jobs=jobs, progress=progress)
+    show(reproduction, as_json, output)

@@ -71,6 +71,12 @@ def test_a_file_that_cannot_be_written_is_refused_before_the_run(cli, option):
     assert "gone/out: cannot be written: there is no such folder" in done.stderr
 
 
+def test_figures_are_refused_a_file_before_the_run(cli, tmp_path):
+    (tmp_path / "taken").touch()
+    done = cli("simulate", "w1", "--set", "duration=1000h", "--figures", "taken", timeout=60)
+    assert done.returncode == 2 and "'taken' is a file" in done.stderr
+
+
 def test_the_answer_of_a_sweep_is_told_from_a_result(tmp_path):
     tailtwin.compare("w1", set={"duration": "5ms"}, replications=1, store=False).save(tmp_path / "all.json")
     with pytest.raises(tailtwin.InputError, match=r"the answer of `tailtwin compare`.*--set"):
