@@ -1,6 +1,7 @@
 """From a file, a name, a dict or a `Scenario`, and some overrides, to a checked scenario."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from tailtwin.model.load import Load, keys_unread_by
 from tailtwin.model.logbook import names_code
 from tailtwin.model.result import read_result
 from tailtwin.model.routines import with_routines_written_out
-from tailtwin.model.scenario import Scenario
+from tailtwin.model.runtime import Runtime
+from tailtwin.model.scenario import Policies, Scenario
 from tailtwin.model.schema import convert, plain
 from tailtwin.model.tables import key_parts, merged, set_key
 
@@ -24,6 +26,14 @@ SHIPPED = Path(__file__).with_name("scenarios")
 MAX_LAYERS = 16
 _OF_FUNCTIONS = ("functions", "routines", "application")  # the keys that go into the functions
 _PLATFORM_SOURCES = ("preset", "file")  # Each says where the figures come from, and so replaces the other.
+_TABLE_OF_KEY = {
+    key: name
+    for name, table in (("runtime", Runtime), ("load", Load), ("policies", Policies))
+    for key in table.__struct_fields__
+    if key not in Scenario.__struct_fields__
+}
+_TRACE_ENDINGS = {".binpb", ".csv", ".gz", ".jsonl", ".parquet", ".pb", ".tar", ".tgz", ".zst"}
+_IN_JSON_TRACES = re.compile(rb'"(trace_?id|resource_?spans|batches)"\s*:', re.IGNORECASE)
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 Settings = Mapping[str, Any]
@@ -72,6 +82,8 @@ def _checked(tables: dict[str, Any], folder: Path, settings: Settings) -> Scenar
             _override(tables, key_parts(key), plain(value))
     _anchor_paths(tables, [Path.cwd(), folder])
     tables = with_routines_written_out(_with_application(tables, Path.cwd()))
+    if stray := next((key for key in tables if key in _TABLE_OF_KEY), None):
+        raise InputError(f"unknown key {stray!r}; did you mean '{_TABLE_OF_KEY[stray]}.{stray}'?")
     return convert(with_methods_written_out(tables), Scenario)
 
 
@@ -118,9 +130,23 @@ def _find(source: str | os.PathLike[str]) -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    if is_func_config(path):
-        return read_func_config(path)
-    return plain(read_result(path).scenario if path.suffix.lower() == ".json" else read_toml(path))
+    try:
+        if is_func_config(path):
+            return read_func_config(path)
+        return plain(read_result(path).scenario if path.suffix.lower() == ".json" else read_toml(path))
+    except InputError:
+        if _looks_like_traces(path):
+            raise InputError("is not a scenario; if it holds traces, `tailtwin import` makes one") from None
+        raise
+
+
+def _looks_like_traces(path: Path) -> bool:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # noqa: PTH113 (never raises)
+        return False
+    if path.suffix.lower() != ".json":
+        return path.suffix.lower() in _TRACE_ENDINGS
+    with path.open("rb") as file:
+        return bool(_IN_JSON_TRACES.search(file.read(4096)))
 
 
 def _with_application(tables: dict[str, Any], folder: Path, above: tuple[Path, ...] = ()) -> dict[str, Any]:

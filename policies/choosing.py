@@ -31,6 +31,7 @@ def new_policy(kind: str, chosen: Any) -> Any:
         policy = found if isinstance(found, type) else type(found)
         if not issubclass(policy, INTERFACES[kind]):
             raise InputError(f"{use!r} is not a subclass of tailtwin.policies.{INTERFACES[kind].__name__}")
+        _check_methods(policy, INTERFACES[kind])
         if found is policy:
             _check_parameters(policy, parameters)
         elif parameters:
@@ -132,6 +133,18 @@ def _source_init(compiled: type) -> Any:
     names = dict(vars(module))
     exec(f"from __future__ import annotations\ndef __init__({ast.unparse(definition.args)}): ...", names)
     return names["__init__"]
+
+
+def _check_methods(policy: type[Policy], interface: type[Policy]) -> None:
+    """A class that overrides nothing runs as the default does, so a misspelt method would go unnoticed."""
+    if policy.__bases__ != (interface,) or policy in _NAME_OF:
+        return
+    own = [name for name in vars(policy) if not name.startswith("_")]
+    methods = [name for name in own if inspect.isfunction(vars(policy)[name])]
+    if methods and not any(hasattr(interface, name) for name in own):
+        asked = [name for name, member in vars(interface).items() if name[0] != "_" and callable(member)]
+        asked += [name for name in vars(Policy) if name.startswith("on_")]
+        raise InputError(f"{policy.__name__} would never be asked: {unknown('method', methods[0], asked)}")
 
 
 def _check_parameters(policy: type[Policy], given: dict[str, Any]) -> None:

@@ -10,6 +10,9 @@ import psutil
 import pytest
 from scenarios import ROOT
 
+import tailtwin
+from tailtwin.cli import main
+
 SHORT = ["--set", "duration=200ms"]
 POLICIES = """
 from pathlib import Path
@@ -22,6 +25,10 @@ class Chatty(Ordering):
 class Broken(Ordering):
     def rank(self, call, now_ns):
         return call.colour
+
+class Misspelt(Ordering):
+    def rnak(self, call, now_ns):
+        return 0
 
 class Announcing(Ordering):
     interval_ns = 10**9
@@ -74,6 +81,9 @@ def test_compare_says_when_two_are_tied(cli):
         (["simulate", "w1", "--set", "seed"], "'seed' should be written as KEY=VALUE"),
         (["simulate", "gone.toml"], "gone.toml: cannot be read"),
         (["import", "cut.json", "-o", "app.toml"], "cut.json"),
+        (["simulate", "cut.json"], "cut.json: is not a scenario; if it holds traces, `tailtwin import`"),
+        (["simulate", "w1", "--set", "ordering=lifo"], "did you mean 'policies.ordering'?"),
+        (["simulate", "w1", "--set", "policies.ordering=mine.py:Misspelt"], "'rnak'; did you mean 'rank'?"),
     ],
 )
 def test_bad_input_exits_with_2_and_one_line(cli, tmp_path, arguments, message):
@@ -88,6 +98,13 @@ def test_a_policy_that_raises_shows_its_own_line(cli):
     assert done.returncode == 2
     assert "return call.colour" in done.stderr
     assert done.stderr.count('File "') == 1
+
+
+def test_check_gives_json_with_a_scenario_that_shows_the_fault(cli):
+    done = cli("check", "mine.py:Broken", "--json")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["problem"]) == (1, "illegal decision")
+    assert found["scenario"]["policies"]["ordering"] == "mine.py:Broken"
 
 
 @pytest.mark.parametrize("command", ["simulate", "compare"])
@@ -110,6 +127,17 @@ def test_ctrl_c_stops_a_run_and_leaves_no_process(tmp_path, command):
 @pytest.mark.parametrize(("language", "file"), [("c", "faas/worker_v1_interface.h"), ("go", "go.mod")])
 def test_the_libraries_of_other_languages_can_be_found(cli, language, file):
     assert Path(cli("--library", language).stdout.strip(), file).is_file()
+
+
+def test_help_says_in_full_what_each_command_does(cli):
+    listed = cli("--help").stdout.partition("Options:")[2]
+    assert "..." not in listed
+    assert [name for name in main.commands if f"\n  {name} " not in listed] == []
+
+
+def test_every_name_that_the_package_offers_loads():
+    for name in tailtwin.__all__:
+        assert getattr(tailtwin, name).__name__.rpartition(".")[2] == name
 
 
 def test_help_loads_nothing_heavy():
