@@ -3,9 +3,7 @@
 import asyncio
 import os
 import socket
-import sys
 import time
-from collections import defaultdict, deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,13 +13,13 @@ from typing import Any
 from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.goals import Goal
 from tailtwin.policies.tally import Tally
+from tailtwin.real.background import Tasks
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End
 from tailtwin.real.children import Child
 from tailtwin.real.executor_process import CoreReading, Seat, run_executor
 from tailtwin.real.front import Front
 from tailtwin.real.guard import Totals
-from tailtwin.real.keeper import KEPT_POLICIES
 from tailtwin.real.listening import url_of
 from tailtwin.real.processes import cpu_time_ns
 from tailtwin.real.roster import DRAIN_CHECK_S
@@ -80,12 +78,8 @@ class ExecutorFront(Front):
         self._occupants: list[Occupant] = []
         self._last_readings: list[CoreReading] = []  # of those that have died
         self._readings: list[CoreReading] = []
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks = Tasks()
         self._lost = self._lost_cpu_ns = 0
-        self._answering: dict[Connection, asyncio.Task[None]] = {}
-        self._swapping = asyncio.Lock()
-        self._prepared: dict[str, Any] = {}  # these two are by kind, for the executors that start later
-        self._installed: defaultdict[str, deque[Any]] = defaultdict(lambda: deque(maxlen=KEPT_POLICIES))
 
     async def start(self, server: socket.socket | None = None, clients: Sequence[End] = ()) -> None:
         self._server, self._clients, self._url = server, list(clients), url_of(server) if server else None
@@ -93,8 +87,9 @@ class ExecutorFront(Front):
         await asyncio.gather(*[occupant.started for occupant in self._occupants])
         for occupant in self._occupants:
             occupant.has_policies = True
-        self._tasks = [asyncio.create_task(self._keep_occupied(core)) for core in range(self._runtime.cores)]
-        self._tasks.append(asyncio.create_task(self._kill_the_stuck()))
+        for core in range(self._runtime.cores):
+            self._tasks.start(self._keep_occupied(core))
+        self._tasks.start(self._kill_the_stuck())
 
     async def drain(self) -> None:
         if self._server is not None:
@@ -105,8 +100,7 @@ class ExecutorFront(Front):
             await asyncio.sleep(DRAIN_CHECK_S)
 
     async def stop(self) -> None:
-        for task in self._tasks:
-            task.cancel()
+        await self._tasks.cancel()
         for occupant in self._occupants:
             occupant.child.process.kill()
         for occupant in self._occupants:
@@ -153,28 +147,14 @@ class ExecutorFront(Front):
     async def _ask_keepers(self, method: str, *arguments: Any) -> list[Any]:
         if not arguments:
             return await self._latest(method, "ask_keeper", method)
-        async with self._swapping:
-            occupants = [occupant for occupant in self._occupants if occupant.has_policies]
-            answers, kind = await _ask_each(occupants, "ask_keeper", method, *arguments), arguments[0]
-            for occupant in occupants:
-                occupant.answers.pop("faults", None)
-            if method == "prepare":
-                self._prepared[kind] = arguments[1]
-            elif method == "install":
-                self._installed[kind].append(self._prepared.pop(kind))
-            elif self._installed[kind]:
-                self._installed[kind].pop()
-            return answers
+        return await self.roster.lineage.step(self._ask_those_with_policies, method, *arguments)
 
-    async def _hand_over_policies(self, occupant: Occupant) -> None:
-        async with self._swapping:
-            for kind, earlier in self._installed.items():
-                for chosen in earlier:
-                    await occupant.ask("ask_keeper", "prepare", kind, chosen)
-                    await occupant.ask("ask_keeper", "install", kind)
-            for kind, chosen in self._prepared.items():
-                await occupant.ask("ask_keeper", "prepare", kind, chosen)
-            occupant.has_policies = True
+    async def _ask_those_with_policies(self, *question: Any) -> list[Any]:
+        occupants = [occupant for occupant in self._occupants if occupant.has_policies]
+        answers = await _ask_each(occupants, *question)
+        for occupant in occupants:
+            occupant.answers.pop("faults", None)
+        return answers
 
     def _pools(self) -> dict[str, PoolStatus]:
         """Every executor is a worker of every service."""
@@ -203,10 +183,9 @@ class ExecutorFront(Front):
                 line.send(page)
 
         try:
-            self._answering[line] = asyncio.create_task(answer(line.recv()))
+            self._tasks.start(answer(line.recv()))
         except (EOFError, OSError):  # Its executor has died.
             asyncio.get_running_loop().remove_reader(line)
-            self._answering.pop(line, None)
 
     async def _keep_occupied(self, core: int) -> None:
         while True:
@@ -217,7 +196,7 @@ class ExecutorFront(Front):
             self._lost += 1
             self._lost_cpu_ns += cpu_time_ns(dead.pid)
             status = dead.child.process.wait()
-            self._log(f"the executor of core {core} (pid {dead.pid}) was lost, with status {status}")
+            self.roster.log(f"the executor of core {core} (pid {dead.pid}) was lost, with status {status}")
             if core < len(self._clients):
                 # No ring breaks as a connection does, so the load generator would wait for ever.
                 os._exit(status if status > 0 else 128 - status)
@@ -226,9 +205,10 @@ class ExecutorFront(Front):
             self._occupants[core] = self._occupant(core)
             try:
                 await self._occupants[core].started
-                await self._hand_over_policies(self._occupants[core])
+                await self.roster.lineage.hand_over(self._occupants[core].ask)
+                self._occupants[core].has_policies = True
             except (EngineError, InputError, PolicyError) as error:
-                self._log(f"the executor of core {core} cannot be started: {error}")
+                self.roster.log(f"the executor of core {core} cannot be started: {error}")
                 self._occupants[core].child.process.kill()
                 await asyncio.sleep(RESTART_PAUSE_S)
 
@@ -237,10 +217,6 @@ class ExecutorFront(Front):
             await asyncio.sleep(WATCH_S)
             for core in self._table.stuck_cores(time.monotonic_ns() - self.blueprint.epoch_ns):
                 self._occupants[core].child.process.kill()
-
-    def _log(self, text: str) -> None:
-        if self.blueprint.logs:
-            print(f"tailtwin: {text}", file=sys.stderr, flush=True)
 
 
 async def _ask_each(occupants: Sequence[Occupant], method: str, *arguments: Any) -> list[Any]:

@@ -175,7 +175,7 @@ class FarNodes(Roster):
                 self._slot_for(offer)
                 for _ in range(threads * math.ceil(offer.io_threads / threads)):
                     ends.append(await self._link(address, offer))
-                await self.bring_up_to_date(node)
+                await self.lineage.hand_over(node.ask)
             return self.admit(self._slot_for(offer), node, ends)
         except BaseException:
             for end in ends:

@@ -169,7 +169,9 @@ class Front:
     async def _ask_keepers(self, method: str, *arguments: Any) -> list[Any]:
         own = await invoke(self._keeper, method, arguments)
         log = [await self.log.ask("ask_keeper", method, *arguments)] if self.log else []
-        return [own, *await self.ask_nodes("ask_keeper", method, *arguments), *log]
+        if arguments:
+            return [own, *await self.roster.lineage.step(self.ask_nodes, method, *arguments), *log]
+        return [own, *await self.ask_nodes("ask_keeper", method), *log]
 
     def _open_clients(self, ends: Sequence[End]) -> None:
         with self.hub:

@@ -5,20 +5,19 @@ import math
 import signal
 import time
 from collections import defaultdict
+from contextlib import nullcontext
 from itertools import accumulate
 from typing import Any
 
-from tailtwin.model.errors import EngineError, InputError
+from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.units import SECOND
 from tailtwin.real.blueprint import Blueprint
-from tailtwin.real.channels import End, new_channel
+from tailtwin.real.channels import new_channel
 from tailtwin.real.nodes import RemoteNode
 from tailtwin.real.roster import DRAIN_CHECK_S, Member, Roster
 from tailtwin.real.scaling import Fleets
 
 RESTART_PAUSE_S = 1
-
-Started = tuple[RemoteNode, tuple[End, ...]]
 
 
 class LocalNodes(Roster):
@@ -37,8 +36,8 @@ class LocalNodes(Roster):
             for first, group in zip(firsts, groups, strict=False)
             for at in range(group.runtime.nodes)
         ]
-        for slot, started in zip(slots, await asyncio.gather(*map(self._start, slots)), strict=True):
-            self.tasks.start(self._keep(self.admit(slot, *started)))
+        for member in await asyncio.gather(*map(self._start, slots)):
+            self.tasks.start(self._keep(member))
         # A lone node's calls have nowhere else to go. In a measured run, a host's stall shows as latency.
         if len(self.blueprint.cpus) > 1 and (self.blueprint.logs or self.deployment.node_changes):
             self.tasks.start(self.keep_watch())
@@ -52,8 +51,8 @@ class LocalNodes(Roster):
         """The run began then, on the monotonic clock."""
         self.tasks.start(self._follow_faults(start_ns))
 
-    async def _start(self, slot: int) -> Started:
-        """Each thread at either end gets a connection of its own."""
+    async def _start(self, slot: int, gate: asyncio.Lock | None = None) -> Member:
+        """It serves once `gate` is free. Each thread at either end gets a connection of its own."""
         threads = len(self.hub.threads)
         count = threads * math.ceil(self.deployment.group_of(slot).runtime.io_threads / threads)
         relays = bool(self.deployment.group_of(slot).mid_tier)  # Its leaves' answers come apart.
@@ -62,32 +61,31 @@ class LocalNodes(Roster):
         self._children.add(node := RemoteNode(self.blueprint, slot, theirs))
         try:
             await node.start()
-            await self.bring_up_to_date(node)
+            async with gate or nullcontext():
+                await self.lineage.hand_over(node.ask)
         except BaseException:
             node.abandon()
             for end in ours:
                 end.close()
             raise
-        return node, ours
+        return self.admit(slot, node, ours)
 
     async def _keep(self, member: Member) -> None:
         """Where there is a scaler, it is for that to make up for a loss."""
         await member.lost.wait()
         while self.deployment.group_of(member.slot) not in self.deployment.scaled_groups:
             try:
-                started = await self._start(member.slot)
-            except (EngineError, InputError) as error:
+                member = await self._start(member.slot, self._is_out[member.slot])
+            except (EngineError, InputError, PolicyError) as error:
                 self.log(f"an engine cannot be started again: {error}")
                 await asyncio.sleep(RESTART_PAUSE_S)
                 continue
-            async with self._is_out[member.slot]:
-                member = self.admit(member.slot, *started)
             await member.lost.wait()
 
     async def _add(self, slot: int) -> Member:
         if leaving := self.members.get(slot):
             await leaving.lost.wait()
-        return self.admit(slot, *await self._start(slot))
+        return await self._start(slot)
 
     async def _remove(self, member: Member) -> None:
         while self.in_flight(member) or not await member.node.ask("is_idle"):

@@ -12,6 +12,7 @@ from tailtwin.real.background import Tasks, log
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End
 from tailtwin.real.hub import Peer
+from tailtwin.real.lineage import Lineage
 from tailtwin.real.nodes import Node
 from tailtwin.real.status import NodeStatus
 
@@ -44,8 +45,7 @@ class Roster:
         self.tasks, self.is_in_charge = Tasks(), False
         self.fleets: Any = None  # if it has scalers
         self.timeout_s = nanoseconds(self.deployment.runtime.node_timeout) / SECOND
-        self.swapped: dict[str, list[Any]] = {}  # by kind: the policies swapped in, for a node that joins
-        self._prepared: dict[str, Any] = {}
+        self.lineage = Lineage()
         gateway.set_serving(list(range(len(gateway.router.view.nodes))), False)
 
     async def start(self) -> None:
@@ -80,7 +80,7 @@ class Roster:
 
     async def ask(self, method: str, *arguments: Any) -> list[Any]:
         """A node that is lost meanwhile is left out, or answers as it last did."""
-        nodes = [member.node for member in self.members.values()]
+        nodes = [member.node for _, member in sorted(self.members.items())]
         answers = await asyncio.gather(
             *[node.ask(method, *arguments) for node in nodes], return_exceptions=True
         )
@@ -90,8 +90,6 @@ class Roster:
                 fresh[node.identity] = answer
             elif method == "deploy" or not isinstance(answer, EngineError):
                 raise answer
-        if method == "ask_keeper":
-            self._follow_swap(*arguments)
         return [*fresh.values(), *self._remembered(method, fresh)]
 
     async def take_readings(self) -> None:
@@ -117,12 +115,6 @@ class Roster:
             self.deployment.group_of(slot) for slot, member in self.members.items() if member.is_serving
         ]
         return sorted(set(self.deployment.service_of.values()).difference(*[group.pools for group in groups]))
-
-    async def bring_up_to_date(self, node: Any) -> None:
-        for kind, policies in list(self.swapped.items()):
-            for chosen in policies[-1:]:
-                await node.ask("ask_keeper", "prepare", kind, chosen)
-                await node.ask("ask_keeper", "install", kind)
 
     def admit(self, slot: int, node: Any, ends: Sequence[End]) -> Member:
         member = self.members[slot] = Member(slot, node, [Peer() for _ in ends], is_serving=True)
@@ -180,11 +172,3 @@ class Roster:
         last |= fresh
         answers = [last[identity] for identity in gone[-MOST_REMEMBERED:]]
         return [answer._replace(pools={}) for answer in answers] if method == "reading" else answers
-
-    def _follow_swap(self, step: str, kind: str = "", chosen: Any = None) -> None:
-        if step == "prepare":
-            self._prepared[kind] = chosen
-        elif step == "install":
-            self.swapped.setdefault(kind, []).append(self._prepared.pop(kind))
-        elif step == "roll_back":
-            del self.swapped.get(kind, [])[-1:]

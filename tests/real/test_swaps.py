@@ -205,6 +205,23 @@ def test_a_roll_back_passes_over_a_policy_that_can_no_longer_be_made(server, tmp
         eventually(lambda: server.status().policies["ordering"] == "lifo")
 
 
+def test_nodes_that_start_after_two_swaps_are_rolled_back_to_the_first(tmp_path):
+    with tailtwin.serve(SCENARIO, {"runtime.nodes": 2}) as server:
+        for policy in (
+            "lifo",
+            {"use": f"{POLICIES}:Turncoat", "sign": str(tmp_path / "sign"), "how": "raises"},
+        ):
+            tailtwin.swap(server.control, ordering=policy, force=True)
+        pids = {node.pid for node in server.status().nodes}
+        for pid in pids:
+            psutil.Process(pid).kill()
+        eventually(lambda: len({node.pid for node in server.status().nodes} - pids) == 2)
+        (tmp_path / "sign").touch()
+        server.call("front")
+        eventually(lambda: server.status().swaps[-1].cause == "fault")
+        assert server.status().policies["ordering"] == "lifo"
+
+
 def test_a_class_is_swapped_in_from_a_module_that_the_engine_cannot_import(server, tmp_path, monkeypatch):
     (tmp_path / "swap_weights.py").write_text("WEIGHT = 1\n")
     (tmp_path / "swap_theirs.py").write_text(
