@@ -51,6 +51,7 @@ class RemoteLauncher:
 
     async def stop(self) -> None:
         await self._in_turn(self._stop)
+        self._talk.shutdown(wait=False)
 
     def cpu_ns(self) -> int:
         return cpu_time_ns(self._child.process.pid) if self._child else 0

@@ -50,7 +50,7 @@ class Supervisor:
         self._starting: dict[Peer, asyncio.Future[bool]] = {}
         self._tasks = Tasks()
         self._ended_cpu_ns = 0
-        self._has_stopped = False
+        self._stopping: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
         await asyncio.gather(*[launcher.start() for launcher in set(self._launchers)])
@@ -67,8 +67,8 @@ class Supervisor:
 
     async def stop(self) -> None:
         """When it returns, every worker is gone."""
-        self._has_stopped = True
-        await asyncio.gather(*[launcher.stop() for launcher in set(self._launchers)])
+        self._stopping = self._stopping or asyncio.create_task(self._stop())
+        await asyncio.shield(self._stopping)
 
     def cpu_ns(self) -> int:
         workers_ns = sum(cpu_time_ns(process.forked.pid) for process in self.processes.values())
@@ -86,6 +86,14 @@ class Supervisor:
     def on_traceback(self, function: str, traceback: str) -> None:
         self.errors.setdefault(function, traceback)
         self._from_any_thread(self._log, f"the handler of {function} raised:\n{traceback}")
+
+    async def _stop(self) -> None:
+        await asyncio.gather(*[launcher.stop() for launcher in set(self._launchers)])
+        await self._tasks.cancel()
+        for peer in list(self.processes):
+            self._settle(peer, False)
+            self._on_death(peer)
+            os.close(self.processes.pop(peer).forked.pidfd)
 
     async def _launch(self, pool: int, thread: int) -> asyncio.Future[bool]:
         """Returns a future of whether the worker became ready."""
@@ -141,18 +149,18 @@ class Supervisor:
             )
 
     def _settle(self, peer: Peer, is_ready: bool) -> None:
-        if ready := self._starting.pop(peer, None):
+        if (ready := self._starting.pop(peer, None)) and not ready.cancelled():
             ready.set_result(is_ready)
 
     def _soon(self, job: Callable[..., Any], *arguments: Any) -> None:
         def begin() -> None:
-            if not self._has_stopped:
+            if not self._stopping:
                 self._tasks.start(job(*arguments))
 
         self._from_any_thread(begin)
 
     def _from_any_thread(self, job: Callable[..., Any], *arguments: Any) -> None:
-        if not self._has_stopped:
+        if not self._stopping:
             self._loop.call_soon_threadsafe(job, *arguments)
 
     def _log(self, text: str) -> None:

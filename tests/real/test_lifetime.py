@@ -109,3 +109,13 @@ def test_the_block_ends_the_engine_even_if_it_raises():
         family = [psutil.Process(server.pid), *psutil.Process(server.pid).children(recursive=True)]
         raise KeyError
     assert eventually(lambda: have_ended(family))
+
+
+def test_a_deployment_leaves_no_descriptor_and_no_thread_of_the_one_before():
+    scenario = application("echo")
+    with tailtwin.serve(scenario) as server:
+        engine = psutil.Process(server.status().pid)
+        fds, threads = engine.num_fds(), engine.num_threads()
+        for _ in range(2):
+            tailtwin.deploy(scenario, control=server.control)
+        eventually(lambda: engine.num_fds() <= fds and engine.num_threads() <= threads)
