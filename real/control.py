@@ -62,6 +62,8 @@ async def serve_control(server: socket.socket, commands: Commands) -> asyncio.Se
             reply = _Reply(error=str(error))
         except ImportError as error:
             reply = _Reply(error=f"the engine cannot import what the policy needs: {error}")
+        except Exception as error:  # Such as whatever unpickling a user's class may raise.
+            reply = _Reply(error=f"the engine could not do it: {error!r}")
         writer.write(msgspec.json.encode(reply) + b"\n")
         writer.close()
 

@@ -3,9 +3,7 @@
 import asyncio
 import gc
 import os
-import resource
 import socket
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -19,6 +17,7 @@ from tailtwin.model.handlers import Handlers
 from tailtwin.model.plan import Plan
 from tailtwin.model.result import Calls
 from tailtwin.policies.tally import Counts
+from tailtwin.real.background import log
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import End, new_signal
 from tailtwin.real.children import Parent
@@ -29,7 +28,7 @@ from tailtwin.real.hub import Hub, Peer
 from tailtwin.real.joins import Joins
 from tailtwin.real.keeper import Keeper
 from tailtwin.real.listening import Listener
-from tailtwin.real.nodes import NodeReading, invoke
+from tailtwin.real.nodes import NodeReading, allow_most_files, invoke
 from tailtwin.real.processes import die_with_parent, name_thread, sharpen_timers
 from tailtwin.real.shared_table import SharedTable
 from tailtwin.real.store import SharedStore
@@ -67,8 +66,7 @@ def run_executor(parent: Parent, blueprint: Blueprint, seat: Seat, front_pid: in
     name_thread(f"tt-executor{seat.core}")
     for fd in seat.fds:
         os.set_inheritable(fd, False)
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_most_files()
     if blueprint.deployment.groups[0].runtime.emulate_cores:
         sharpen_timers()
     else:
@@ -119,7 +117,7 @@ class CoreProcess:
     def on_traceback(self, function: str, traceback: str) -> None:
         self._errors.setdefault(function, traceback)
         if self._blueprint.logs:
-            print(f"tailtwin: the handler of {function} raised:\n{traceback}", file=sys.stderr, flush=True)
+            log(f"the handler of {function} raised:\n{traceback}")
 
     def drain(self) -> None:
         if self._server is not None:

@@ -6,7 +6,6 @@ import mmap
 import os
 import socket
 import sqlite3
-import struct
 from collections.abc import Coroutine
 from functools import partial
 from typing import Any
@@ -24,6 +23,7 @@ from tailtwin.model.logbook import Logbook
 from tailtwin.real.blueprint import Blueprint, LogAccess
 from tailtwin.real.channels import End, new_channel
 from tailtwin.real.children import Parent
+from tailtwin.real.gateway_client import GatewayClient
 from tailtwin.real.links import MOST_PAYLOAD_BYTES
 from tailtwin.real.log_host import LiveHost
 from tailtwin.real.log_lines import Line, Question
@@ -31,9 +31,6 @@ from tailtwin.real.log_node import LiveNode
 from tailtwin.real.log_ports import Desk, LivePort, open_database
 from tailtwin.real.nodes import answer_parent
 from tailtwin.real.processes import die_with_parent, name_thread
-
-_HEADER = struct.Struct("=BBHIQi4xQq24x")  # of `messages.pxd`, as far as a client fills it in
-_CALL, _SHED, _UNNUMBERED = 1, 3, -1
 
 
 def run_engine(parent: Parent, blueprint: Blueprint, door_fd: int, gateway_fd: int, front_pid: int) -> None:
@@ -53,7 +50,7 @@ class _Process:
         self._node = LiveNode(host, access.settings, blueprint.deployment.cut, not access.settings.zookeeper)
         self._index_of = {name: index for index, name in enumerate(blueprint.deployment.scenario.functions)}
         self._lines: dict[int, Line] = {}  # by the worker's pidfd
-        self._reruns: dict[int, asyncio.Future[bool]] = {}
+        self._gateway = GatewayClient(measured=False)
 
     async def run(self, parent: Parent, door_fd: int, gateway_fd: int) -> None:
         access, settings = self._access, self._access.settings
@@ -71,12 +68,11 @@ class _Process:
             await asyncio.sleep(0.001)  # The index is being rebuilt.
         door = socket.socket(fileno=door_fd)
         self._host.loop.add_reader(door, self._admit, door)
-        answers, self._gateway = await asyncio.open_connection(sock=socket.socket(fileno=gateway_fd))
+        await self._gateway.open(socket.socket(fileno=gateway_fd))
         gc.freeze()  # Collections then pass over the modules, and what was recovered.
         parent.reply()
         async with asyncio.TaskGroup() as self._tasks:
             self.spawn(keep_house(engine, port, self))
-            self.spawn(self._hear_gateway(answers))
             await answer_parent(parent, self._node)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> object:
@@ -87,20 +83,8 @@ class _Process:
         envelope = enveloped(self._access.mark, heritage, "", payload)
         if function not in self._index_of or len(envelope) > MOST_PAYLOAD_BYTES:
             return function in self._index_of
-        ended = self._host.loop.create_future()
-        self._reruns[id(ended)] = ended
-        header = _HEADER.pack(_CALL, 0, 0, len(envelope), id(ended), self._index_of[function], 0, _UNNUMBERED)
-        self._gateway.write(header + envelope)
-        return await ended
-
-    async def _hear_gateway(self, answers: asyncio.StreamReader) -> None:
-        while not answers.at_eof():
-            try:
-                _, outcome, _, size_bytes, tag, *_ = _HEADER.unpack(await answers.readexactly(_HEADER.size))
-                await answers.readexactly(size_bytes)
-            except (EOFError, OSError):
-                return  # The gateway's process has gone, and this one is about to.
-            self._reruns.pop(tag).set_result(outcome != _SHED)
+        outcome, _ = await self._gateway.call(self._index_of[function], envelope)
+        return outcome != "shed"
 
     def _admit(self, door: socket.socket) -> None:
         if fds := socket.recv_fds(door, 1, 4)[1]:

@@ -14,23 +14,20 @@ from tailtwin.model.errors import EngineError, InputError
 from tailtwin.model.logbook import Logbook
 from tailtwin.model.units import size_bytes
 from tailtwin.real.blueprint import Blueprint, LogAccess
-from tailtwin.real.channels import End, shared_memory
+from tailtwin.real.channels import shared_memory
 from tailtwin.real.children import Child
+from tailtwin.real.gateway_client import new_connection
 
 
 class LogProcess:
     """It fills in `blueprint.log`, so it is made before any node. `client` is for the gateway to open."""
 
     def __init__(self, blueprint: Blueprint, settings: Logbook) -> None:
-        if any(group.runtime.isolation == "sandbox" for group in blueprint.deployment.groups):
-            raise InputError('logbook: workers share its memory, so runtime.isolation cannot be "sandbox"')
         settings = msgspec.structs.replace(settings, dir=settings.dir or blueprint.scratch)
         if settings.dir is None and settings.zookeeper is None:
             raise InputError('logbook: say where the log is kept, as dir = "data", or give zookeeper')
         door, inside = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        client, gateway = socket.socketpair()
-        client.setblocking(False)
-        self.client = End("tcp", (client.detach(),))
+        gateway, self.client = new_connection()
         memory = os.memfd_create("tailtwin"), shared_memory(max(1, size_bytes(settings.cache)))
         blueprint.log = LogAccess(
             settings, secrets.token_bytes(16), secrets.token_urlsafe(9), door.detach(), *memory
@@ -45,6 +42,7 @@ class LogProcess:
 
         def died() -> None:
             loop.remove_reader(pidfd)
+            os.close(pidfd)
             on_death()
 
         loop.add_reader(pidfd, died)

@@ -141,10 +141,14 @@ def _run_node(parent: Parent, blueprint: Blueprint, index: int, ends: list[End],
 def start_threads(hub: Hub, cpus_of: Callable[[int], list[int]]) -> None:
     sys.setswitchinterval(GIL_TURN_S)
     gc.freeze()  # A collection may come while the lock is held, and must then be short.
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_most_files()
     for index, thread in enumerate(hub.threads):
         threading.Thread(target=run_or_exit, args=(thread.run, "tt-io", cpus_of(index)), daemon=True).start()
+
+
+def allow_most_files() -> None:
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
 async def invoke(target: object, method: str, arguments: Sequence[Any]) -> Any:
