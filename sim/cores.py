@@ -18,6 +18,7 @@ from cython.cimports.tailtwin.sim.placement import (
     waiter_to_pull,
     wake_delay_ns,
 )
+from cython.cimports.tailtwin.sim.queue_tree import EARLIER, LATER, neighbour, outermost
 from cython.cimports.tailtwin.sim.runqueue import (
     insert,
     is_eligible,
@@ -107,7 +108,7 @@ def _interrupt(core: Core) -> None:
         core.until_interrupt_ns = NEVER
     while core.until_interrupt_ns < 0:
         length_ns = draw(tunables.interrupt, next_key(noise))
-        if core.current.yielding and core.current.remaining_ns > NEVER // 4:  # It polls without end.
+        if core.current.yielding and core.current.polling:
             # It loses nothing to one that is over, but is blind until one that is under way ends.
             blind_ns = max(0, core.clock.now_ns + core.until_interrupt_ns + length_ns - core.charged_ns)
             core.charged_ns += blind_ns
@@ -192,7 +193,7 @@ def _switch(core: Core) -> int:
 
 def _run_next(core: Core, last: Runner, leaving_ns: int) -> int:
     core.must_switch = False
-    runner = take_next(core) if core.first else cython.NULL
+    runner = take_next(core) if core.queue else cython.NULL
     if not runner and core.domain.waiting:
         runner = waiter_to_pull(core)
         if runner:
@@ -233,9 +234,9 @@ def _withdraw(runner: Runner) -> None:
 def _balance(core: Core) -> int:
     target = core_to_relieve_on(core)
     if target:
-        runner = core.last
+        runner = outermost(core.queue, LATER)
         while runner.state != WAITING:
-            runner = runner.previous
+            runner = neighbour(runner, EARLIER)
         _withdraw(runner)
         _charge(target)
         _admit(target, runner, 0)

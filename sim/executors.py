@@ -126,7 +126,7 @@ def on_turn(thread: Thread, task: Task) -> int:
 
 def _place(thread: Thread, task: Task) -> int:
     scheduler, job = seat_of(thread).scheduler, as_job(task)
-    call = tagged(cython.cast(Scheduler, scheduler).dispatcher.calls.records[job.record].origin.tag)
+    call = job.call
     parent = call.caller.place if call.caller != cython.NULL and call.gateway_thread == cython.NULL else NONE
     job.place = cython.cast(Scheduler, scheduler).open(job.record, parent, world_of(thread).clock.now_ns)
     cython.cast(Scheduler, scheduler).table.tasks[job.place].handle = cython.cast(cython.size_t, job)

@@ -55,13 +55,18 @@ cdef struct Runner:
     Domain* domain
     RunState state
     bint yielding  # its burst stands for many turns of a spin, alone on its core
+    bint polling  # then: the spin has no end
     bint shared  # under the fluid scheduler: its alarm is in virtual time
     Alarm alarm[1]
     int64_t debt_ns  # CPU time that it owes, to be paid with its next burst
     int64_t remaining_ns
     Core* core  # where it is, or last was
-    Runner* next
+    Runner* next  # these two are its place in a fluid's ring
     Runner* previous
+    Runner* parent  # these four are its place in a run queue
+    Runner* children[2]
+    int64_t least_virtual_ns
+    uint64_t priority
     int64_t virtual_ns
     int64_t virtual_deadline_ns
     int64_t lag_ns
@@ -81,15 +86,14 @@ cdef struct Core:
     int index  # in its domain
     Alarm alarm[1]
     Runner* current
-    Runner* first  # the queue, by virtual deadline; `current` is not in it
-    Runner* last
+    Runner* queue  # the root of its tree; `current` is not in it
     int members  # the queue and `current`
     int waiting
     int64_t virtual_sum_ns  # over the members
     int64_t charged_ns  # up to when `current` has been charged; in the future while the core wakes
     int64_t burst_end_ns
     double speed  # below 1 while its sibling is busy
-    double stretch  # 1 / speed
+    double stretch  # 1 / speed, since a division would hold up every burst
     bint must_switch  # once the handler that is running on it returns
     int64_t idle_since_ns
     int64_t halt_poll_ns

@@ -5,6 +5,7 @@ from __future__ import annotations
 import cython
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.tailtwin.model.bits import locate_bit, put_bit
+from cython.cimports.tailtwin.model.draws import derive
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.model.sampler import fill_sampler
 from cython.cimports.tailtwin.sim.clock import Clock
@@ -113,6 +114,7 @@ def place(runner: Runner, domain: Domain, on_burst_end: Callback) -> None:
     runner.domain = domain
     runner.state = ASLEEP
     runner.core = domain.cores + domain.threads_made % domain.size
+    runner.priority = derive(0, domain.threads_made)
     domain.threads_made += 1
 
 

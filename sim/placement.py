@@ -8,6 +8,7 @@ from cython.cimports.tailtwin.model.bits import next_bit
 from cython.cimports.tailtwin.model.draws import fraction, next_key
 from cython.cimports.tailtwin.model.sampler import draw, standard_exponential
 from cython.cimports.tailtwin.sim.hardware import WAITING, Core, Domain, Runner, Tunables
+from cython.cimports.tailtwin.sim.queue_tree import EARLIER, LATER, neighbour, outermost
 
 # Linux's own constants.
 LOAD_HALF_LIFE_NS = cython.declare(cython.double, 32e6)
@@ -51,11 +52,11 @@ def waiter_to_pull(core: Core) -> Runner:
         return cython.NULL
     start = index = next_bit(domain.crowded, domain.words, core.index)
     while True:
-        runner = domain.cores[index].first
+        runner = outermost(domain.cores[index].queue, EARLIER)
         while runner:
             if runner.state == WAITING and domain.clock.now_ns - runner.last_ran_ns >= tunables.cache_hot_ns:
                 return runner
-            runner = runner.next
+            runner = neighbour(runner, LATER)
         index = next_bit(domain.crowded, domain.words, index + 1 if index + 1 < domain.size else 0)
         if index == start:
             return cython.NULL

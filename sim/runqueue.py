@@ -9,6 +9,7 @@ from __future__ import annotations
 import cython
 from cython.cimports.tailtwin.model.bits import put_bit
 from cython.cimports.tailtwin.sim.hardware import ASLEEP, DELAYED, Core, Runner
+from cython.cimports.tailtwin.sim.queue_tree import EARLIER, LATER, link, unlink
 
 
 def is_eligible(core: Core, runner: Runner) -> bool:
@@ -44,31 +45,13 @@ def leave(core: Core, runner: Runner) -> None:
 
 
 def insert(core: Core, runner: Runner) -> None:
-    """Queue a member, WAITING or DELAYED. A new deadline is usually the latest, so search from there."""
-    before, after = core.last, cython.cast(cython.pointer[Runner], cython.NULL)
-    while before and before.virtual_deadline_ns > runner.virtual_deadline_ns:
-        before, after = before.previous, before
-    runner.previous, runner.next = before, after
-    if before:
-        before.next = runner
-    else:
-        core.first = runner
-    if after:
-        after.previous = runner
-    else:
-        core.last = runner
+    """Queue a member, WAITING or DELAYED."""
+    link(core, runner)
     _count_waiting(core, runner.state != DELAYED)
 
 
 def remove(core: Core, runner: Runner) -> None:
-    if runner.previous:
-        runner.previous.next = runner.next
-    else:
-        core.first = runner.next
-    if runner.next:
-        runner.next.previous = runner.previous
-    else:
-        core.last = runner.previous
+    unlink(core, runner)
     _count_waiting(core, -(runner.state != DELAYED))
 
 
@@ -80,7 +63,7 @@ def _count_waiting(core: Core, more: int) -> None:
 
 def take_next(core: Core) -> Runner:
     """The thread to run on a core that has no current one, or NULL. Sleepers that are reached drop out."""
-    while core.first:
+    while core.queue:
         runner = _first_eligible(core)
         remove(core, runner)
         if runner.state != DELAYED:
@@ -98,7 +81,12 @@ def preempts(core: Core, wakee: Runner) -> bool:
 
 
 def _first_eligible(core: Core) -> Runner:
-    runner = core.first
-    while not is_eligible(core, runner):
-        runner = runner.next
-    return runner
+    runner = core.queue
+    while True:
+        earlier = runner.children[EARLIER]
+        if earlier and earlier.least_virtual_ns * core.members <= core.virtual_sum_ns:
+            runner = earlier
+        elif is_eligible(core, runner):
+            return runner
+        else:
+            runner = runner.children[LATER]

@@ -90,8 +90,8 @@ def _spin(thread: Thread) -> int:
         return use_cpu(runner, 0)
     if runner.core.waiting:
         return give_way(runner)
-    runner.yielding = True
-    until_ns = NEVER // 2 if thread.waiting == POLL else thread.wait_began_ns + thread.spin_ns
+    runner.yielding, runner.polling = True, bool(thread.waiting == POLL)
+    until_ns = NEVER // 2 if runner.polling else thread.wait_began_ns + thread.spin_ns
     return use_cpu(runner, until_ns - thread.turn_began_ns)
 
 
