@@ -114,6 +114,7 @@ class Dispatcher:
                 return 0
         else:
             add_call(self.calls.records, pool.queue, call)
+            self.pools.note_backlog(index)
         return self._serve(index)
 
     def complete(self, call: int, outcome: Outcome, now_ns: int) -> int:
@@ -228,6 +229,7 @@ class Dispatcher:
         pool = self.pools.records + self.calls.records[call].pool
         add_call(self.calls.records, pool.queue, call)
         pool.queued += 1
+        self.pools.note_backlog(self.calls.records[call].pool)
 
     def _dequeue(self, pool: Pool, call: int) -> int:
         record = self.calls.records + call
@@ -258,14 +260,15 @@ class Dispatcher:
         """Room that one pool makes is any pool's to take, so the lowest rank of them all goes first."""
         while True:
             first = cython.cast(cython.int, NONE)
-            for pool in range(self.pools.count):
+            pool = self.pools.next_backlogged(0)
+            while pool != NONE:
                 call = self.pools.records[pool].queue.first
-                if call == NONE or (
-                    first != NONE and precedes(self.calls.records + first, self.calls.records + call)
-                ):
-                    continue
-                if self._may_start(pool):
+                is_sooner = bool(
+                    first == NONE or precedes(self.calls.records + call, self.calls.records + first)
+                )
+                if is_sooner and self._may_start(pool):
                     first = call
+                pool = self.pools.next_backlogged(pool + 1)
             if first == NONE:
                 return 0
             self._start_next(self.pools.records + self.calls.records[first].pool)

@@ -1,4 +1,5 @@
 cimport cython
+from libc.stdint cimport uint64_t
 
 from tailtwin.model.memory cimport Arena
 from tailtwin.policies.records cimport NONE, Pool, WorkerThread
@@ -9,6 +10,8 @@ cdef class Pools:
     cdef Arena arena
     cdef Pool* records
     cdef int count
+    cdef uint64_t* backlogged  # a bit for each pool that has had a call queued since it was last looked at
+    cdef int words
     cdef WorkerThread* threads  # may move when one is reserved
     cdef int thread_capacity
     cdef int unused_thread  # linked through `next`
@@ -19,6 +22,10 @@ cdef class Pools:
     cdef void release_number(self, int thread) noexcept nogil
     cdef int remove_worker(self, int pool) noexcept nogil
     cdef int least_busy_thread(self, Pool* pool) noexcept nogil
+    cdef int next_backlogged(self, int pool) noexcept nogil
+
+    cdef inline void note_backlog(self, unsigned pool) noexcept nogil:
+        self.backlogged[pool >> 6] |= 1ULL << (pool & 63)
 
     cdef inline int occupy(self, Pool* pool) noexcept nogil:
         """Take an idle worker, and return its thread."""

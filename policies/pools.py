@@ -7,7 +7,9 @@ workers. A call goes to the loop that has the fewest.
 from __future__ import annotations
 
 import cython
+from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.stdlib import free
+from cython.cimports.tailtwin.model.bits import Bit, locate_bit, next_bit, put_bit
 from cython.cimports.tailtwin.model.memory import Arena, enlarged
 from cython.cimports.tailtwin.policies.records import NO_LIMIT, NONE, Pool, WorkerThread
 
@@ -21,6 +23,9 @@ class Pools:
         self.arena = Arena()
         self.count = len(group.pools)
         self.records = cython.cast(cython.pointer[Pool], self.arena.take(self.count * cython.sizeof(Pool)))
+        self.words = self.count // 64 + 1
+        mask = self.arena.take(self.words * cython.sizeof(uint64_t))
+        self.backlogged = cython.cast(cython.pointer[uint64_t], mask)
         self.thread_capacity = 0
         self.unused_thread = NONE
         services, all_bounds = list(group.pools), list(group.pools.values())
@@ -114,3 +119,13 @@ class Pools:
                 thread = other
             other = self.threads[other].next
         return thread
+
+    def next_backlogged(self, pool: int) -> int:
+        """The first from `pool` on that has a call queued, or NONE."""
+        stale = cython.declare(Bit)
+        while (found := next_bit(self.backlogged, self.words, pool)) >= pool:
+            if self.records[found].queued:
+                return found
+            locate_bit(cython.address(stale), self.backlogged, found)
+            put_bit(cython.address(stale), False)
+        return NONE

@@ -59,6 +59,15 @@ def test_the_lowest_rank_of_any_pool_goes_first(ordering, expected_us):
     assert latencies_us(scenario) == [expected_us[0], expected_us[1] - 10]
 
 
+def test_the_lowest_rank_goes_first_among_hundreds_of_pools():
+    names = [f"f{number}" for number in range(200)]
+    policies = {"concurrency": OneAtATime, "ordering": "fifo"}
+    backwards = {"all": {"calls": names[::-1]}}
+    scenario = ideal(dict.fromkeys(names, WAIT), requests=backwards, load=arriving(0), policies=policies)
+    functions = simulate(scenario).functions
+    assert [functions[name].latency_us.max for name in names[::-1]] == list(range(100, 20_001, 100))
+
+
 def test_critical_path_learns_which_branch_ends_last():
     functions = {
         "long": {"service": "s", "steps": [{"wait": "1ms"}]},
