@@ -81,6 +81,12 @@ def test_two_threads_share_a_core_in_slices():
     assert sorted(latencies_us(scenario)) == [9000, 10_000]
 
 
+def test_hundreds_of_threads_take_their_slices_in_turn():
+    functions = {"f": {"steps": [{"work": "5ms"}], "workers": 300}}
+    scenario = ideal(functions, load=arriving(*[0] * 300), platform=SLICED, runtime={"cores": 1})
+    assert sorted(latencies_us(scenario)) == [1000 * (4 * 300 + turn) for turn in range(1, 301)]
+
+
 def test_a_slice_ends_only_at_a_tick_and_each_switch_costs():
     functions = {"f": {"steps": [{"work": "3ms"}], "workers": 2}}
     platform = SLICED | {"tick": "4ms", "context_switch": "2us"}
