@@ -12,6 +12,9 @@ from tailtwin.model.logbook import Logbook
 from tailtwin.model.runtime import Cores, Nodes
 from tailtwin.model.schema import Duration, Table
 
+# For a run that is made from a scenario to measure something else: none of what the scenario does over time.
+NOTHING_SCHEDULED: dict[str, Any] = {"window": None, "swaps": [], "faults": []}
+
 
 class Policies(Table):
     """Each is a name, a table with `use` and parameters or, from Python, a policy or its class."""

@@ -12,6 +12,7 @@ from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError
 from tailtwin.model.platform import Platform
 from tailtwin.model.reading import redeploy
+from tailtwin.model.scenario import NOTHING_SCHEDULED
 from tailtwin.model.units import SECOND, US
 from tailtwin.policies.thread_models import MAX_POOL_THREADS, Threads
 from tailtwin.sim.clients import Answer
@@ -112,13 +113,10 @@ def _hosts(deployment: Deployment, service: str) -> frozenset[int]:
 def _closed_loop_rps(deployment: Deployment, clients: int, asynchronous: bool) -> float:
     """What `clients` get through with no limit but the pools' own. 0 if they come to a halt."""
     neutral = {"concurrency": "unlimited", "ordering": "fifo"}
-    settings = {
+    settings = NOTHING_SCHEDULED | {
         "seed": 0,
         "warmup": "0s",
         "duration": "8000h",
-        "window": None,
-        "swaps": [],
-        "faults": [],
         "load": {"arrivals": "closed", "clients": clients, "think": "1ns", "mix": deployment.mix},
         "load.generator": deployment.scenario.load.generator,
         "policies": neutral | {"balancer": "least-loaded"},

@@ -10,7 +10,7 @@ from tailtwin.model.deployment import Deployment, NodeGroup
 from tailtwin.model.errors import InputError
 from tailtwin.model.reading import redeploy
 from tailtwin.model.result import Result
-from tailtwin.model.scenario import Scenario
+from tailtwin.model.scenario import NOTHING_SCHEDULED, Scenario
 from tailtwin.model.schema import plain
 from tailtwin.model.units import SECOND
 from tailtwin.policies.choosing import named_parameters, new_policy, written
@@ -114,12 +114,11 @@ def at_load(deployment: Deployment, threading: Any, load_rps: float, duration_s:
     """With one threading policy on every mid-tier, and a steady load that is spaced as the scenario's is."""
     load = deployment.scenario.load
     arrivals = "constant" if load.even or load.arrivals in ("constant", "paced") else "poisson"
-    settings: dict[str, Any] = {
+    settings = NOTHING_SCHEDULED | {
         "load": {"arrivals": arrivals, "rate": load_rps, "mix": deployment.mix, "generator": load.generator},
         "warmup": f"{math.ceil(duration_s * SECOND / 8)}ns",
         "duration": f"{math.ceil(duration_s * SECOND)}ns",
         "window": f"{math.ceil(duration_s * SECOND / PARTS)}ns",
-        "swaps": [],
     }
     settings |= {_policy_key(deployment, group): threading for group in deployment.groups if group.mid_tier}
     return redeploy(deployment, settings)

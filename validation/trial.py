@@ -7,6 +7,7 @@ from typing import Any
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.reading import deploy
+from tailtwin.model.scenario import NOTHING_SCHEDULED
 from tailtwin.model.units import SECOND
 from tailtwin.real.children import Child, Parent
 from tailtwin.real.processes import die_with_parent
@@ -21,7 +22,7 @@ LEAST_LATENCIES = 4  # the length of a trial of functions that mostly wait
 PATIENCE_S = 10
 MOST_WAITING_CALLS_PER_S = 10_000
 STAND_IN = [{"work": "exp(100us)"}]  # Real handlers may reach the world, which a trial must not.
-_NOT_TRIED = ("platform", "swaps", "faults", "window")
+_NOT_TRIED = ("platform", *NOTHING_SCHEDULED)
 
 
 def try_out(served: Served, policies: dict[str, Any], partners: dict[str, Any]) -> None:

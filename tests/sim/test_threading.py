@@ -218,6 +218,14 @@ def test_a_trained_table_is_saved_found_beside_its_scenario_and_kept_in_the_resu
     assert simulate(tmp_path / "run.json").latency_us == result.latency_us
 
 
+def test_a_fault_that_the_scenario_injects_is_no_part_of_its_training():
+    def p99s_us(**tables):
+        scenario = mid_tier("SIB1", runtime={"nodes": 2}, **tables)
+        return tailtwin.train(scenario, loads=[1000], threads=["SIP1", "SIB4"], jobs=1).table.p99_us
+
+    assert p99s_us(faults=[{"kind": "kill", "at": "10ms"}]) == p99s_us()
+
+
 def test_a_stall_in_one_part_of_a_run_does_not_set_its_figure():
     def stalled(rate_rps):
         deployment = deploy(mid_tier("SIB1"))
