@@ -2,7 +2,7 @@
 
 from tailtwin.logbook.appending import Appender, Reply
 from tailtwin.logbook.cache import Cache
-from tailtwin.logbook.following import Follower
+from tailtwin.logbook.following import Changes, Follower
 from tailtwin.logbook.host import Host
 from tailtwin.logbook.index import Index
 from tailtwin.logbook.messages import (
@@ -96,7 +96,7 @@ class Engine(Role):
             if answer:
                 answer()
 
-    def _on_indexed(self, books: dict[str, None]) -> None:
+    def _on_indexed(self, books: Changes) -> None:
         for book in books:
             if FAMILY_MARK in book:
                 self._changed[book] = None

@@ -13,10 +13,12 @@ import cython
 from tailtwin.logbook.floors import FloorTable
 from tailtwin.logbook.host import Host
 from tailtwin.logbook.index import Index
-from tailtwin.logbook.messages import Cut, Described, Entry, Floor, Follow
+from tailtwin.logbook.messages import Cut, Described, Entry, Floor, Follow, Tag
 from tailtwin.logbook.role import empty_cut
 from tailtwin.logbook.seqnums import END, first_seqnum, log_of, term_of
 from tailtwin.logbook.terms import Member, Term
+
+Changes = dict[str, list[tuple[Tag, ...]]]  # by book: the tags of each new record
 
 
 class _Feed:
@@ -40,7 +42,7 @@ class _Log:
 
 
 class Follower:
-    """`on_indexed` is told the books that have changed, whenever the index moves."""
+    """`on_indexed` is told what has changed, whenever the index moves."""
 
     def __init__(
         self,
@@ -48,7 +50,7 @@ class Follower:
         me: Member,
         terms: list[Term],
         index: Index,
-        on_indexed: Callable[[dict[str, None]], object],
+        on_indexed: Callable[[Changes], object],
     ) -> None:
         self.floors = FloorTable()
         self.start = 0  # of the first term that has this engine: no read here is older
@@ -189,7 +191,7 @@ class Follower:
             self._host.send(holder, Follow(self._number, log.cut.log, shard, feed.end, seen))
 
     def _advance(self) -> None:
-        books: dict[str, None] = {}
+        books: Changes = {}
         while self.held:
             for log in self._logs.values():
                 self._merge(log, books)
@@ -201,7 +203,7 @@ class Follower:
         self._on_indexed(books)
 
     @cython.locals(feed=_Feed, frontier=cython.longlong)
-    def _merge(self, log: _Log, books: dict[str, None]) -> None:
+    def _merge(self, log: _Log, books: Changes) -> None:
         cut = log.cut
         frontier = END if log.feeds else cut.end
         for shard, feed in enumerate(log.feeds):
@@ -218,6 +220,6 @@ class Follower:
                 self.lift(Floor(entry.book, min(entry.trim_before, seqnum), seqnum + 1))
             else:
                 self._index.add(seqnum, shard, entry.book, entry.tags)
-            books[entry.book] = None
+            books.setdefault(entry.book, []).append(entry.tags)
         log.frontier = frontier
         self._index.reach(frontier)

@@ -2,20 +2,21 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
+from itertools import chain, count
 
 import msgspec
 
 from tailtwin.logbook.appending import Reply
 from tailtwin.logbook.cache import Cache
-from tailtwin.logbook.following import Follower
+from tailtwin.logbook.following import Changes, Follower
 from tailtwin.logbook.host import Host
 from tailtwin.logbook.index import Index
-from tailtwin.logbook.messages import ENTRY, Entry, Failed, Fetch, Fetched, Found, Locate, Located, Read
+from tailtwin.logbook.messages import ENTRY, Entry, Failed, Fetch, Fetched, Found, Locate, Located, Read, Tag
 from tailtwin.logbook.seqnums import log_of, term_of
 from tailtwin.logbook.terms import Member, Term
-from tailtwin.model.units import format_ns
+from tailtwin.model.units import SECOND, format_ns
 
+LONGEST_ALARM_NS = SECOND  # A host's alarms cannot be cancelled, and outlast a read that is answered early.
 Place = tuple[int, int, int, int]
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -68,7 +69,9 @@ class Reader:
         self._numbers = count((me.incarnation % 2**22) << 40)
         self._tickets: dict[int, _Ticket] = {}
         self._behind: list[_Ticket] = []  # their positions are ahead of the index
-        self._watching: dict[str, dict[int, _Ticket]] = {}  # by book: they wait for a record
+        self._watching: dict[
+            str, dict[Tag | None, dict[int, _Ticket]]
+        ] = {}  # by book and tag: they wait for a record
         self._turn = 0
 
     def read(self, read: Read, reply: Reply, asker: tuple[str, int] | None = None) -> None:
@@ -77,13 +80,18 @@ class Reader:
         )
         self._tickets[ticket.number] = ticket
         self._locate(ticket)
-        if read.wait_ns and ticket.number in self._tickets:
-            self._host.at(ticket.wait_until_ns, partial(self._stop_watching, ticket.number))
+        if read.wait_ns:
+            self._time_wait(ticket.number)
 
-    def on_indexed(self, books: dict[str, None]) -> None:
+    def on_indexed(self, books: Changes) -> None:
         woken, self._behind = self._behind, []
         for book in books if self._watching else ():
-            woken += self._watching.pop(book, {}).values()
+            if watched := self._watching.get(book):
+                for tag in chain([None], *books[book]):
+                    if tag in watched:
+                        woken += watched.pop(tag).values()
+                if not watched:
+                    del self._watching[book]
         for ticket in woken:
             if ticket.number in self._tickets:
                 self._locate(ticket)
@@ -91,7 +99,11 @@ class Reader:
     def on_term(self) -> None:
         term = self._terms[-1]
         self._turn = term.engines.index(self._me.name) if term.has(self._me) else 0
-        self.on_indexed(dict.fromkeys(self._watching))
+        for watched in self._watching.values():
+            for tickets in watched.values():
+                self._behind += tickets.values()
+        self._watching.clear()
+        self.on_indexed({})
 
     def on_locate(self, sender: str, locate: Locate) -> None:
         self.read(locate.read, lambda failure: None, (sender, locate.ticket))
@@ -159,19 +171,25 @@ class Reader:
         if place is None:
             self._behind.append(ticket)
         elif not place[0] and left_ns:
-            self._watching.setdefault(read.book, {})[ticket.number] = ticket
+            self._watching.setdefault(read.book, {}).setdefault(read.tag, {})[ticket.number] = ticket
         elif ticket.asker:
             del self._tickets[ticket.number]
             self._host.send(ticket.asker[0], Located(len(self._terms), ticket.asker[1], place))
         else:
             self._load(ticket, place)
 
-    def _stop_watching(self, number: int) -> None:
-        if (ticket := self._tickets.get(number)) and self._watching.get(ticket.read.book, {}).pop(
-            number, None
-        ):
-            if not self._watching[ticket.read.book]:
-                del self._watching[ticket.read.book]
+    def _time_wait(self, number: int) -> None:
+        if (ticket := self._tickets.get(number)) is None:
+            return
+        now_ns, book, tag = self._host.now_ns, ticket.read.book, ticket.read.tag
+        if now_ns < ticket.wait_until_ns:
+            due_ns = min(ticket.wait_until_ns, now_ns + LONGEST_ALARM_NS)
+            self._host.at(due_ns, partial(self._time_wait, number))
+        elif (watched := self._watching.get(book, {})).get(tag, {}).pop(number, None):
+            if not watched[tag]:
+                del watched[tag]
+            if not watched:
+                del self._watching[book]
             self._locate(ticket)
 
     def _load(self, ticket: _Ticket, place: Place) -> None:

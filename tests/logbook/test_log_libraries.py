@@ -7,9 +7,10 @@ import pytest
 from tailtwin.logbook import locks
 from tailtwin.logbook.errors import Aborted, Expired
 from tailtwin.logbook.invocation import Invocation
+from tailtwin.logbook.messages import Read
 from tailtwin.logbook.shelf import Cursor, Shelf, encode
 from tailtwin.logbook.workflow import Heritage
-from tailtwin.model.units import MS
+from tailtwin.model.units import MS, SECOND
 from tailtwin.validation.log_stage import Stage
 from tailtwin.validation.log_workloads import Workloads
 
@@ -188,3 +189,28 @@ def test_a_copy_that_waits_notices_that_another_has_finished(obstacle):
     stage.handlers["hold"] = hold
     racers = [race(stage, handler) for _ in range(1 if obstacle == "message" else 4)]
     assert set(stage.run(obstruct(), *racers)[1:]) == {b"taken"}
+
+
+@story
+async def test_an_append_wakes_only_the_readers_that_wait_for_one_of_its_tags(stage, ctx):
+    reader, located = stage.cluster.engines[0].engine._reader, []
+    waits = {tag: ctx.port.ask(Read("book", tag, 0, True, 0, wait_ns=50 * MS)) for tag in (None, "a", "b", 1)}
+    await stage.sleep(MS)
+    locate, reader._locate = reader._locate, lambda ticket: (located.append(ticket.read.tag), locate(ticket))
+    seqnum = await ctx.log.append(b"", ["a", 1])
+    assert located == [None, "a", 1]
+    assert [(await wait).seqnum for wait in waits.values()] == [seqnum, seqnum, 0, seqnum]
+    assert not reader._watching
+
+
+@story
+async def test_a_long_wait_lasts_its_time_and_leaves_no_alarm_if_it_is_answered(stage, ctx):
+    machine, alarms_ns = stage.cluster.engines[0].machine, []
+    at, machine.at = machine.at, lambda time_ns, callback: (alarms_ns.append(time_ns), at(time_ns, callback))
+    wait = ctx.port.ask(Read("book", None, 0, True, 0, wait_ns=3600 * SECOND))
+    await stage.sleep(MS)
+    assert await ctx.log.append(b"") == (await wait).seqnum
+    assert max(alarms_ns) < 2 * SECOND
+    began_ns = stage.env.now
+    assert await ctx.log.read_next(tag="absent", timeout="1500ms") is None
+    assert 1500 * MS <= stage.env.now - began_ns < 1501 * MS
