@@ -25,8 +25,8 @@ cdef class Archive:
     cdef readonly Journal journal
     cdef readonly dict shards
     cdef readonly object floors
-    cdef dict _book_numbers, _floors_by_segment
-    cdef object _floor_seqnums
+    cdef dict _book_numbers
+    cdef object _floor_seqnums, _floor_segments
     cdef bint _dropping
 
     cpdef Shard shard(self, tuple stream)

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from heapq import nsmallest
-from itertools import groupby
+from itertools import compress, groupby
 from operator import attrgetter
 
 import cython
@@ -95,7 +95,7 @@ class Archive:
         self.floors = FloorTable()
         self._book_numbers: dict[str, int] = {}
         self._floor_seqnums = array("q")  # by a book's number
-        self._floors_by_segment: dict[int, list[Floor]] = {}
+        self._floor_segments = array("I")  # likewise: the last file that has its floor, or 0
         self._dropping = False
         self._recover()
 
@@ -165,8 +165,8 @@ class Archive:
                 self.journal.append(_encode(_Ordered(shard.stream, (shard.ordered, 0, shard.end))))
         except Damaged:
             return  # Nothing more is reclaimed, and whoever reads that record is told why.
-        floors = self._floors_by_segment.pop(oldest, [])
-        self._write_floors([floor for floor in floors if floor == self.floors.of(floor.book)])
+        is_there = np.array(self._floor_segments) == oldest
+        self._write_floors(list(map(self.floors.of, compress(self._book_numbers, is_there.tolist()))))
         moved_bytes = sum(self.journal.sizes.values()) - before_bytes
         self.journal.drop_oldest(partial(self._on_dropped, 2 * moved_bytes < self.journal.sizes[oldest]))
 
@@ -195,6 +195,7 @@ class Archive:
         if number is None:
             number = self._book_numbers[book] = len(self._floor_seqnums)
             self._floor_seqnums.append(0)
+            self._floor_segments.append(0)
         return number
 
     def _lift(self, floor: Floor) -> bool:
@@ -204,7 +205,8 @@ class Archive:
 
     def _write_floors(self, floors: list[Floor]) -> None:
         self.journal.append(_encode(_Trimmed(floors)))
-        self._floors_by_segment.setdefault(self.journal.segment, []).extend(floors)
+        for floor in floors:
+            self._floor_segments[self._book_numbers[floor.book]] = self.journal.segment
 
     @cython.locals(
         block=Block,
@@ -246,9 +248,9 @@ class Archive:
             else:
                 for floor in frame.floors:
                     self._lift(floor)
+                    self._floor_segments[self._book_numbers[floor.book]] = segment
         for stream in sorted(moved.keys() | self.shards.keys()):
             self._merge(self.shard(stream), moved.get(stream, {}))
-        self._floors_by_segment = {self.journal.oldest: self.floors.since(0)}
 
     def _merge(self, shard: Shard, moved: dict[int, tuple[int, int, int, int]]) -> None:
         """Put moved records among the others. If a crash cut a move short, its originals stand."""
