@@ -14,7 +14,7 @@ class Database(Protocol):
 
 
 class Sqlite:
-    """One table, `items`. A deleted row stays, with no value, so that a late write cannot bring it back."""
+    """The rows are in `items`. A deleted one stays, with no value, so no late write can bring it back."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
@@ -30,6 +30,18 @@ class Sqlite:
 
     def newest_version(self) -> int:
         return self.connection.execute("SELECT max(version) FROM items").fetchone()[0] or 0
+
+    def claim(self, log: str) -> bool:
+        """Return whether it is now that log's. Another's is taken over only if nothing was written to it."""
+        with self.connection:
+            self.connection.execute("BEGIN IMMEDIATE")
+            self.connection.execute("CREATE TABLE IF NOT EXISTS owner (log TEXT NOT NULL)")
+            (owner,) = self.connection.execute("SELECT max(log) FROM owner").fetchone()
+            if owner not in (None, log) and self.newest_version():
+                return False
+            self.connection.execute("DELETE FROM owner")
+            self.connection.execute("INSERT INTO owner VALUES (?)", (log,))
+        return True
 
     def write(self, book: str, writes: list[Write], version: int) -> None:
         with self.connection:

@@ -63,7 +63,7 @@ class _Process:
         desk = Desk(access, partial(Line, self._host.switchboard.poller, ours, Answer))
         port = LivePort(desk, _future_of)
         if settings.zookeeper is None or settings.database is not None:
-            _check_database(settings, first_seqnum(len(engine.terms)))
+            _claim_database(settings, self._node.log_id, first_seqnum(len(engine.terms)))
         while settings.zookeeper is None and not engine.index.find("", None, END, False, 0):
             await asyncio.sleep(0.001)  # The index is being rebuilt.
         door = socket.socket(fileno=door_fd)
@@ -104,15 +104,16 @@ class _Process:
         return mmap.mmap(self._access.index_memory, size_bytes)
 
 
-def _check_database(settings: Logbook, term_start: int) -> None:
-    """An embedded log starts a term each time, so a version from that term on is another log's."""
+def _claim_database(settings: Logbook, log_id: str, term_start: int) -> None:
+    """An embedded log starts a term each time, so it also knows a database that is newer than its journal."""
     try:
-        database = open_database(settings)
-        can_be_foreign = settings.database is not None and settings.zookeeper is None
-        if can_be_foreign and isinstance(database, Sqlite) and database.newest_version() >= term_start:
+        if not isinstance(database := open_database(settings), Sqlite):
+            return
+        can_be_ahead = settings.database is not None and settings.zookeeper is None
+        if (can_be_ahead and database.newest_version() >= term_start) or not database.claim(log_id):
             raise InputError(
-                "logbook.database: another log has written to it, so this one's writes would be ignored; "
-                "give that log's dir, or a new database"
+                "logbook.database: another log has written to it, so this one's writes could be ignored; "
+                "use that log, or a new database"
             )
     except sqlite3.Error as error:
         raise InputError(f"logbook.database: cannot be opened: {error}") from None

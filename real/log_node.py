@@ -39,6 +39,8 @@ STANDALONE_ROLES = [role for role in get_args(Role) if role != "engine"]
 class LiveNode:
     """One that only has an engine `cuts` nothing, and so has no policy to swap."""
 
+    log_id: str  # drawn when the log was made
+
     def __init__(self, host: LiveHost, settings: Logbook, cut: Any, cuts: bool = True) -> None:
         self._host, self._settings = host, settings
         self._control: ControlPlane | None = None
@@ -49,6 +51,7 @@ class LiveNode:
         try:
             if self._settings.zookeeper is None:
                 folder = Folder(str(self._settings.dir), None, ["storage"])
+                self.log_id = folder.name
                 self._open(EMBEDDED, folder, memory, lambda term: None)
             else:
                 await self._join(roles, memory)
@@ -97,6 +100,7 @@ class LiveNode:
         host, settings = self._host, self._settings
         self._control = control = ControlPlane(settings)
         await control.start()
+        self.log_id = control.cluster
         kept: list[str] = [role for role in roles if role in JOURNALS]
         folder = Folder(str(settings.dir), control.cluster, kept) if kept else None
         name = folder.name if folder else f"{roles[0]}-{secrets.token_hex(6)}"

@@ -101,8 +101,10 @@ class Desk:
             return await asyncio.get_running_loop().run_in_executor(
                 self._thread, lambda: action(self._database)
             )
-        except sqlite3.Error as error:
-            raise LogError(f"the database failed: {error}") from None
+        except LogError:
+            raise
+        except Exception as error:  # A user's database may raise anything, and the janitor must outlive it.
+            raise LogError(f"the database failed: {error}") from error
 
     @cached_property
     def _database(self) -> Database:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import pytest
 from live import eventually
 from log_apps import application, assert_kept, calling
 
@@ -61,3 +62,11 @@ def test_a_cluster_takes_a_swap_and_outlives_sigkill_of_each_role_and_of_all(zoo
             wait_for_appends()
         with tailtwin.serve(scenario) as server:
             assert_kept(server, answers)
+
+
+def test_a_cluster_refuses_the_database_of_another_log(zookeeper, tmp_path):
+    with tailtwin.serve(application("credit", dir=tmp_path)) as server:
+        server.call("credit", b'["ann", 1]')
+    scenario = application("credit", zookeeper=zookeeper.address, database=tmp_path / "database.sqlite")
+    with pytest.raises(tailtwin.InputError, match="another log has written"), tailtwin.serve(scenario):
+        pass

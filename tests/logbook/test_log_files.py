@@ -1,5 +1,6 @@
 """The journal on real files, and the index and the cache against plain Python."""
 
+import sqlite3
 from bisect import bisect_left
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from tailtwin import InputError
 from tailtwin.logbook.archive import BLOCKS_WEIGHED_AT_ONCE, Archive
 from tailtwin.logbook.cache import Cache
+from tailtwin.logbook.database import Sqlite
 from tailtwin.logbook.index import Index
 from tailtwin.logbook.journal import Journal
 from tailtwin.logbook.messages import Entry, Floor
@@ -71,6 +73,26 @@ def test_dead_files_behind_many_living_ones_are_reclaimed_while_trims_go_on(tmp_
         archive.reclaim()
     assert len(list(tmp_path.iterdir())) < 2 * kept
     assert [entry.book for _, entry in archive.read_from(shard, 0)].count("kept") == kept
+
+
+def test_a_floor_outlives_the_file_that_it_was_written_to(tmp_path):
+    for run in range(3):
+        archive = Archive(Journal(HOST, FileDisk(tmp_path, 1024), 1024, print))
+        assert run == 0 or archive.floors.of("early") == Floor("early", 5, 6)
+        archive.trim([Floor("early", 5, 6)])
+        first = archive.journal.oldest
+        for floor in range(1000 * run, 1000 * run + 100):
+            archive.trim([Floor("busy", floor, floor)])
+            archive.journal.when_durable(lambda: None)
+            archive.reclaim()
+        assert archive.journal.oldest > first
+
+
+def test_a_database_is_the_first_logs_that_writes_to_it():
+    database = Sqlite(sqlite3.connect(":memory:"))
+    assert database.claim("idle") and database.claim("ours")
+    database.write("book", [("table", "key", "1")], first_seqnum(1))
+    assert not database.claim("idle") and database.claim("ours")
 
 
 def test_a_folder_of_a_cluster_is_not_opened_as_an_embedded_log(tmp_path):

@@ -20,6 +20,16 @@ EAGER = {
     "rerun_after": "100ms",
     "segment": "16KB",
 }
+DOWN = """
+class Down:
+    def read(self, book, table, key):
+        return None
+
+    def write(self, book, writes, version):
+        with open(__file__.replace("down.py", "tries"), "a") as tries:
+            tries.write(".")
+        raise ConnectionError("it is down")
+"""
 
 
 def wait_for_more(answers, count):
@@ -108,6 +118,18 @@ def test_a_database_that_another_log_has_written_is_refused(tmp_path):
             server.call("credit", b'["ann", 1]')
     with pytest.raises(tailtwin.InputError, match="another log has written"), serving("new"):
         pass
+
+
+def test_an_outage_of_a_users_database_fails_its_workflows_and_not_the_engine(tmp_path):
+    (tmp_path / "down.py").write_text(DOWN)
+    database = f"{tmp_path}/down.py:Down"
+    scenario = application("credit", "append", dir=tmp_path, database=database, attempts=1, **EAGER)
+    with tailtwin.serve(scenario) as server:
+        with pytest.raises(tailtwin.CallFailed):
+            server.call("credit", b'["ann", 1]')
+        # The first call, one rerun, and then the janitor's own tries at the write.
+        eventually(lambda: (tmp_path / "tries").stat().st_size >= 5)
+        assert server.call("append", b"x").isdigit()
 
 
 def test_serving_needs_a_folder():
