@@ -144,6 +144,33 @@ def as_zipkin(table):
     ]
 
 
+def as_alibaba(table, year):
+    """In 2021 names are hashes, and both ends record a call. A microsecond counts as a millisecond."""
+    place = pl.int_range(pl.len()) % len(SHAPE)
+    hop, step = (place + 2) // 3, (place - 1).clip(0) % 3
+    path = pl.format("0.{}", hop) + pl.when(step == 2).then(pl.lit(".1")).otherwise(pl.lit(""))
+    service = pl.format("MS_{}", hop * 1000 + pl.col("trace_id").hash() % 200)
+    rows = table.select(
+        timestamp=pl.col("start_us") - EPOCH_US,
+        traceid="trace_id",
+        rpc_id=pl.when(place == 0).then(pl.lit("0")).otherwise(path),
+        um=pl.when(place == 0).then(pl.lit("USER")).when(step == 2).then(service).otherwise(pl.lit("MS_0")),
+        rpctype=pl.when(step == 2).then(pl.lit("db")).otherwise(pl.lit("rpc")),
+        dm=pl.when(place == 0).then(pl.lit("MS_0")).when(step == 2).then("DB" + service).otherwise(service),
+        interface="operation",
+        rt=pl.when(step == 1).then(-pl.col("duration_us")).otherwise("duration_us"),
+    )
+    if year == 2021:
+        hashed = pl.col("um", "dm", "interface").hash().cast(pl.String).str.zfill(64)
+        return rows.with_columns(hashed, pl.col("traceid").str.zfill(32)).with_row_index("")
+    return rows.filter(pl.col("rt") > 0).with_columns(
+        pl.col("rt").cast(float),
+        service=pl.lit("S_1"),
+        uminstanceid=pl.col("um") + "_POD_1",
+        dminstanceid=pl.col("dm") + "_POD_1",
+    )
+
+
 def seconds(**contenders):
     samples = {name: [] for name in contenders}
     for _ in range(1 + ROUNDS):  # The first round loads the libraries.
@@ -248,6 +275,9 @@ def main(folder, arguments):
         table.write_parquet(folder / "spans.parquet")
         alone(folder / "spans.csv")
         alone(folder / "spans.parquet")
+        for year in (2021, 2022):
+            as_alibaba(table, year).write_csv(folder / f"alibaba-{year}.csv")
+            alone(folder / f"alibaba-{year}.csv")
         replay_beside_fit(path)
     return None
 

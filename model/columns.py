@@ -9,6 +9,7 @@ from tailtwin.model.units import NS_PER_UNIT, nanoseconds
 
 _UNIT_WORDS = {"nanoseconds": "ns", "microseconds": "us", "milliseconds": "ms", "seconds": "s"}
 _ONLY_A_TIME = re.compile(r"[-+]?[\d.,][\d.,eE+\-_]*\s*[^\W\d]{0,3}")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")  # and so no comment
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}\b")
 
 
@@ -19,7 +20,7 @@ def read_times_ns(path: Path) -> list[int]:
     with inside(path):
         for number, line in enumerate(read_text(path).splitlines(), start=1):
             cell = line.strip(" \t,;\"'\N{NO-BREAK SPACE}")
-            if not cell or cell.startswith("#"):
+            if not cell or (cell.startswith("#") and not _SPREADSHEET_ERROR.fullmatch(cell)):
                 continue
             if not times_ns and not _ONLY_A_TIME.fullmatch(cell) and re.search(r"[^\W\d_]", cell):
                 words = [_UNIT_WORDS.get(word, word) for word in re.findall(r"[^\W\d_]+", cell.casefold())]

@@ -2,7 +2,7 @@
 
 import glob
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -15,7 +15,7 @@ GRPC_PREFIX = "grpc:"
 class _Entry(msgspec.Struct, rename="camel"):
     """`funcId` is of no use: functions are called by name."""
 
-    func_name: str
+    func_name: Annotated[str, msgspec.Meta(min_length=1)]
     min_workers: int = -1
     max_workers: int = -1
     allow_http_get: bool = False

@@ -26,13 +26,15 @@ ROW = np.dtype(
     ]
 )
 _PLACEHOLDERS = ["(?)", "NAN", "UNKNOWN", "UNAVAILABLE", "USER"]
+_MESSAGE, _RPC = 1, 2
+_TYPES = {"mq": _MESSAGE, "rpc": _RPC, "http": _RPC}
 _PATH = r"^\d+(\.\d+)*$"
 
 
 class CallGraphRows:
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
-        self._paths = Texts()
+        self._paths, self._instances = Texts(), Texts()
         spellings = [*_PLACEHOLDERS, *map(str.lower, _PLACEHOLDERS), "NaN"]
         self._placeholders = list(map(intake.spans.names.code_of, spellings))
         self._rows = np.empty(0, ROW)
@@ -50,6 +52,8 @@ class CallGraphRows:
     def finish(self) -> None:
         if len(self._rows):
             spans = self._intake.spans
+            for end in ("caller", "callee"):
+                self._intake.other_services.update(np.flatnonzero(np.bincount(self._rows[end])).tolist())
             groups = group_traces(spans.trace_ids, np.ascontiguousarray(self._rows["trace"]))
             maker = SpanMaker(self._rows, self._paths, spans, groups.most_rows)
             maker.make(groups.rows, groups.bounds)
@@ -57,7 +61,7 @@ class CallGraphRows:
 
     def _close_up(self, cells: Cells, later_keys: list[str]) -> None:
         """Two ids with a bare comma between them push the later cells along. The first id is kept."""
-        is_pushed = cells.text(SURPLUS) != ""
+        is_pushed = pl.Series(cells.has_surplus())
         if is_pushed.any():
             is_other = is_pushed & ~cells.text(later_keys[0]).str.contains(_PATH)
             cells.refuse_any(is_other, SURPLUS, "lies beyond the last column")
@@ -67,6 +71,8 @@ class CallGraphRows:
             )
         has_comma = cells.frame["rpcid"].str.contains(",", literal=True).fill_null(False)
         if has_comma.any():
+            is_number = cells.text("rpcid").str.contains(r"^\d+,\d+$")
+            cells.refuse_any(is_number, "rpcid", "was saved as a number; keep that column as text")
             cells.frame = cells.frame.with_columns(pl.col("rpcid").str.replace(",.*", ""))
         self._intake.repairs[Repair.COMMA_IN_RPC_ID] += int((is_pushed | has_comma).sum())
 
@@ -82,13 +88,10 @@ class CallGraphRows:
             if key in given:
                 codes = cells.codes(key, spans.names)
                 rows[field] = np.where(np.isin(codes, self._placeholders), BLANK, codes)
-        self._intake.other_services.update(
-            pl.Series(rows["caller"]).append(pl.Series(rows["callee"])).unique()
-        )
         for key in sorted({"uminstanceid", "dminstanceid"}.intersection(given)):
-            rows["instances"] = 31 * rows["instances"] + cells.ids(key).astype(np.uint16)
+            rows["instances"] = 8191 * rows["instances"] + cells.codes(key, self._instances).astype(np.uint16)
         if "rpctype" in given:
-            types = cells.text("rpctype").str.to_lowercase()
-            rows["is_message"] = types == "mq"
+            types = cells.each("rpctype", lambda word: _TYPES.get(word.lower(), 0))
+            rows["is_message"] = types == _MESSAGE
             # Only in 2021, which has no column of request types, do both ends record a call.
-            rows["has_twin"] = types.is_in(["rpc", "http"]).to_numpy() & ("service" not in given)
+            rows["has_twin"] = (types == _RPC) & ("service" not in given)

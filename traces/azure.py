@@ -9,10 +9,11 @@ import polars as pl
 
 from tailtwin.model.errors import InputError
 from tailtwin.model.units import MS, SECOND
-from tailtwin.traces.cells import Cells, Table, end_to_end
+from tailtwin.traces.cells import Cells, Table
 from tailtwin.traces.findings import Repair
 from tailtwin.traces.intake import Intake
 from tailtwin.traces.spans import NO_TIME, Column, Mark, NoSpans, check_span_count
+from tailtwin.traces.text_columns import codes_of
 
 MINUTE_NS = 60 * SECOND
 MINUTES_A_DAY = 1440
@@ -177,7 +178,7 @@ def _functions(cells: Cells, app_key: str, key: str, intake: Intake) -> Column:
     cells.refuse_any(names == "", key, "is empty, but a function needs a name")
     if app_key in cells.frame.columns:
         names = cells.text(app_key) + "/" + names
-    return intake.spans.names.codes_of(*end_to_end(names))
+    return codes_of(names, intake.spans.names)
 
 
 def _add(intake: Intake, functions: Column, start_ns: Column, duration_ns: Column) -> None:
@@ -188,7 +189,7 @@ def _add(intake: Intake, functions: Column, start_ns: Column, duration_ns: Colum
     )
     spans.extend(
         len(functions),
-        trace=spans.trace_ids.codes_of(*end_to_end(trace_ids)),
+        trace=codes_of(trace_ids, spans.trace_ids),
         span_id=1,
         service=functions,
         marks=Mark.COARSE,

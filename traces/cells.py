@@ -11,22 +11,22 @@ import numpy as np
 import polars as pl
 
 from tailtwin.model.errors import InputError
-from tailtwin.traces.spans import BLANK, NO_TIME, Column
+from tailtwin.traces.spans import NO_TIME, Column
 from tailtwin.traces.streams import Stream
-from tailtwin.traces.texts import Texts, ids_of
+from tailtwin.traces.text_columns import codes_of, ids_of
+from tailtwin.traces.texts import Texts
 
-BLOCK_BYTES = 2**23  # also the longest row
+BLOCK_BYTES = 2**23
+MAX_ROW_BYTES = 2**23
 BLOCK_ROWS = 2**17
 MAX_TITLE_LINES = 50
 MAX_EMPTY_ROWS = 5_000_000
 MAX_PARQUET_BYTES = 2**33
 SEPARATORS = ",;\t|"
 SURPLUS = "surplus"  # the key of a cell beyond the header's last
-ZERO_ID = 2**64 - 1
 _PARQUET = b"PAR1"
 _ROW = "#"
 _SPACES = " \t\r\N{NO-BREAK SPACE}"
-_SPACE_BYTES = _SPACES.encode()
 _NO_VALUES = ["", "nan", "null", "none", "n/a", "na", "-", "\\n"]
 
 
@@ -46,34 +46,44 @@ class Cells:
         return len(self.frame)
 
     def text(self, key: str) -> pl.Series:
-        return self._untrimmed(key).str.strip_chars(_SPACES)
+        return self._untrimmed(key).str.strip_chars(_SPACES).fill_null("")
 
     def codes(self, key: str, texts: Texts) -> Column:
-        return texts.codes_of(*self._end_to_end(key))
+        return codes_of(self._untrimmed(key), texts)
+
+    def each(self, key: str, read: Callable[[str], int]) -> Column:
+        """What `read` makes of each cell, in a column that has few distinct ones."""
+        codes = self.codes(key, distinct := Texts())
+        return np.array([read(distinct[code]) for code in range(len(distinct))])[codes]
+
+    def has_surplus(self) -> Column:
+        if self.frame[SURPLUS].null_count() == len(self):
+            return np.zeros(len(self), bool)
+        return (self.text(SURPLUS) != "").to_numpy()
 
     def ids(self, key: str) -> Column:
-        """BLANK for an empty cell. Tables that number their spans may begin at 0, which gives ZERO_ID."""
-        joined, sizes = self._end_to_end(key)
-        if b"." in joined:  # pandas writes whole numbers as 12.0 in a column that has empty cells.
-            joined, sizes = end_to_end(self.text(key).str.replace(r"^(-?\d+)\.0$", "$1"))
-        ids = ids_of(joined, sizes)
-        ids[(ids == BLANK) & (sizes > 0)] = ZERO_ID
-        return ids
+        column = self._untrimmed(key)
+        if column.str.ends_with(".0").any():  # So pandas writes whole numbers, in a column with empty cells.
+            column = column.str.replace(r"^(-?\d+)\.0$", "$1")
+        return ids_of(column)
 
     def amounts(self, key: str, unit: int) -> Column:
         """Numbers times `unit`, or dates in nanoseconds; NO_TIME for an empty cell."""
         column = self.frame[key]
         if self.holds_dates(key):
-            amounts = self._dates_ns(key)
-        elif (whole := self._whole(column)) is not None:
-            amounts = whole.set(whole.abs() >= -NO_TIME // unit, None) * unit
-        else:
-            amounts = self._decimals(key, unit)
-        return amounts.fill_null(NO_TIME).to_numpy()
+            return self._dates_ns(key).fill_null(NO_TIME).to_numpy()
+        if (whole := self._whole(column)) is None:
+            return self._decimals(key, unit).fill_null(NO_TIME).to_numpy()
+        numbers, limit = (
+            (whole.fill_null(NO_TIME) if whole.has_nulls() else whole).to_numpy(),
+            -NO_TIME // unit,
+        )
+        return np.where((-limit < numbers) & (numbers < limit), numbers * unit, NO_TIME)
 
     def holds_dates(self, key: str) -> bool:
         column = self.frame[key]
-        return column.dtype.is_temporal() or bool(re.search(r"\d:\d\d", str(column.drop_nulls().first())))
+        first = column[0] or column.drop_nulls().first()
+        return column.dtype.is_temporal() or bool(re.search(r"\d:\d\d", str(first)))
 
     def refuse_any(self, is_bad: pl.Series | Column, key: str, cause: str) -> None:
         if error := self._first_error(is_bad, key, cause):
@@ -85,21 +95,19 @@ class Cells:
             column = column.bin.encode("hex")
         elif column.dtype.is_float():  # pandas makes floats of whole numbers, to leave some out
             column = column.fill_nan(None).cast(pl.Int64)
-        return column.cast(pl.String).fill_null("")
-
-    def _end_to_end(self, key: str) -> tuple[bytes, Column]:
-        """Most columns have no space in them, and looking for one costs far less than trimming."""
-        joined, sizes = end_to_end(self._untrimmed(key))
-        return end_to_end(self.text(key)) if any(byte in joined for byte in _SPACE_BYTES) else (joined, sizes)
+        return column.cast(pl.String)
 
     def _first_error(self, is_bad: pl.Series | Column, key: str, cause: str) -> InputError | None:
-        if len(bad := self.frame.filter(is_bad)):
+        if is_bad.any():
+            bad = self.frame.filter(is_bad)
             place, header = f"{self._table.row_word} {bad[_ROW][0]}", self._table.headers.get(key, "the cell")
             return InputError(f"{place}: {header} {str(bad[key][0] or '')[:60]!r} {cause}")
         return None
 
     @staticmethod
     def _whole(column: pl.Series) -> pl.Series | None:
+        if str(column[0]).endswith(".0") and column.dtype == pl.String:
+            column = column.str.strip_suffix(".0")
         whole = column.cast(pl.Int64, strict=False)
         return whole if not column.dtype.is_float() and whole.null_count() == column.null_count() else None
 
@@ -145,11 +153,6 @@ class Cells:
         return column.dt.epoch("ns")
 
 
-def end_to_end(texts: pl.Series) -> tuple[bytes, Column]:
-    """As `texts` takes them: all their bytes, and the size of each."""
-    return texts.str.join("").cast(pl.Binary).item(), texts.str.len_bytes().to_numpy().astype(np.uint32)
-
-
 class Table:
     """`headers` has each column's header by its key. It is empty if no line would do for a header."""
 
@@ -184,7 +187,7 @@ class Table:
                 cells = Cells(frame.filter(first.ne_missing(self.headers[keys[0]])), self)
                 if not (allow_surplus or self.is_parquet):
                     cause = "lies beyond the last column; put quotes around a cell with a separator in it"
-                    cells.refuse_any(cells.text(SURPLUS) != "", SURPLUS, cause)
+                    cells.refuse_any(cells.has_surplus(), SURPLUS, cause)
                 if len(cells):
                     yield cells
         # Spreadsheets save semicolons where the decimal mark is a comma, so there a point proves nothing.
@@ -209,18 +212,12 @@ class Table:
     def _csv_frames(self, keys: list[str]) -> Iterator[pl.DataFrame]:
         names = [key if key in keys else f"#{at}" for at, key in enumerate(self._keys)]
         line, rest = self._first_line, b""
-        while block := rest + (more := self._stream.read(BLOCK_BYTES)):
-            cut = self._end_of_rows(block) if more else len(block)
-            if len(rest := block[cut:]) > BLOCK_BYTES:
-                raise InputError(
-                    f"line {line}: has an open quote, or is over the limit of {BLOCK_BYTES >> 20} MB"
-                )
-            if cut:
+        ruler = (self.separator * len(names)).encode() + self._line_end  # tells polars how wide the rows are
+        while (block := self._stream.read(BLOCK_BYTES)) or rest:
+            cut = self._end_of_rows(block, rest.count(b'"'))
+            if cut or not block:
                 rows = pl.scan_csv(
-                    # The first row tells polars how wide the rest are.
-                    b"".join(
-                        [(self.separator * len(names)).encode(), self._line_end, memoryview(block)[:cut]]
-                    ),
+                    b"".join([ruler, rest, memoryview(block)[:cut]]),
                     has_header=False,
                     separator=self.separator,
                     eol_char=self._line_end.decode(),
@@ -228,14 +225,18 @@ class Table:
                 )
                 frame = rows.select(*keys, SURPLUS).collect()[1:]
                 yield frame.with_row_index(_ROW, line)
-                line += len(frame)
+                line, rest = line + len(frame), b""
+            if len(rest := rest + block[cut:]) > MAX_ROW_BYTES:
+                raise InputError(
+                    f"line {line}: has an open quote, or is over the limit of {MAX_ROW_BYTES >> 20} MB"
+                )
 
-    def _end_of_rows(self, block: bytes) -> int:
-        """The last end of a line that is not inside quotes."""
+    def _end_of_rows(self, block: bytes, quotes: int) -> int:
+        """The last end of a line that is not inside quotes, or 0. So many `quotes` came before `block`."""
         cut = block.rfind(self._line_end) + 1
-        quotes = block.count(b'"', 0, cut) if b'"' in block else 0
-        while quotes % 2:
-            earlier = block.rfind(self._line_end, 0, block.rfind(b'"', 0, cut)) + 1
+        quotes += block.count(b'"', 0, cut) if b'"' in block else 0
+        while cut and quotes % 2:
+            earlier = block.rfind(self._line_end, 0, max(0, block.rfind(b'"', 0, cut))) + 1
             quotes, cut = quotes - block.count(b'"', earlier, cut), earlier
         return cut
 

@@ -8,10 +8,11 @@ import polars as pl
 
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.units import MS, NS_PER_UNIT, SECOND, US
-from tailtwin.traces.cells import ZERO_ID, Cells, Table, end_to_end, key_of
+from tailtwin.traces.cells import Cells, Table, key_of
 from tailtwin.traces.intake import Intake
 from tailtwin.traces.spans import BLANK, KIND_OF_WORD, NO_TIME, Column, Kind, Mark
-from tailtwin.traces.texts import ids_of
+from tailtwin.traces.text_columns import ZERO_ID, ids_of
+from tailtwin.traces.texts import Texts
 
 # The keys that each role goes by, the likeliest first. Those of times may end in a unit.
 ROLES = {
@@ -40,8 +41,9 @@ _DURATION_UNITS = [
     ({"timestamp", "spanname", "parentspanid", "servicename"}, 1),
 ]
 _NO_PARENT_WORDS = ["root", "null", "none", "nan", "n/a", "na", "-", "-1", "\\N"]
-_NO_PARENT_IDS = ids_of(*end_to_end(pl.Series(_NO_PARENT_WORDS)))
+_NO_PARENT_IDS = ids_of(pl.Series(_NO_PARENT_WORDS))
 _KIND_OF_TEXT = KIND_OF_WORD | {str(kind.value): kind for kind in Kind}
+_POD_ENDING = re.compile(r"(?<=.)-[^-]+-[^-]+$")  # `cart-579b9bff58-t2dbm` is a pod of `cart`.
 _PLAUSIBLE_NS = (10**18 // 2, 4 * 10**18)  # since 1970: from 1985 to 2096
 
 
@@ -62,17 +64,14 @@ def read_span_rows(table: Table, intake: Intake) -> int:
         times_ns = {role: cells.amounts(key[role], unit) for role, unit in units.items()}
         span_id, parent_id = cells.ids(key["span"]), cells.ids(key["parent"])
         cells.refuse_any(span_id == BLANK, key["span"], "is empty, but every span needs an id")
-        service = cells.text(key["service"])
         spans.extend(
             len(cells),
             trace=trace,
             span_id=span_id,
             parent_id=np.where(np.isin(parent_id, _NO_PARENT_IDS), 0, parent_id),
-            service=spans.names.codes_of(
-                *end_to_end(_of_pods(service) if "pod" in key["service"] else service)
-            ),
+            service=_services(cells, key["service"], spans.names),
             operation=cells.codes(key["operation"], spans.names) if "operation" in key else 0,
-            kind=_kinds(cells.text(key["kind"])) if "kind" in key else 0,
+            kind=cells.each(key["kind"], _kind) if "kind" in key else 0,
             marks=Mark.COARSE if all(_is_coarse(cells, key[role], units[role]) for role in units) else 0,
             start_ns=times_ns["start"],
             duration_ns=_durations_ns(times_ns),
@@ -171,12 +170,11 @@ def _durations_ns(times_ns: dict[str, Column]) -> Column:
     return np.where((start_ns == NO_TIME) | (end_ns == NO_TIME), NO_TIME, end_ns - start_ns)
 
 
-def _of_pods(pods: pl.Series) -> pl.Series:
-    """`cart-579b9bff58-t2dbm` is a pod of `cart`."""
-    distinct = pods.unique()
-    return pods.replace_strict(distinct, distinct.str.replace(r"(.)-[^-]+-[^-]+$", "$1"))
+def _services(cells: Cells, key: str, names: Texts) -> Column:
+    if "pod" in key:
+        return cells.each(key, lambda pod: names.code_of(_POD_ENDING.sub("", pod)))
+    return cells.codes(key, names)
 
 
-def _kinds(words: pl.Series) -> Column:
-    plain = words.str.to_lowercase().str.replace("spankind.", "", literal=True)
-    return plain.replace_strict(_KIND_OF_TEXT, default=0, return_dtype=pl.UInt8).to_numpy()
+def _kind(word: str) -> int:
+    return _KIND_OF_TEXT.get(word.lower().removeprefix("spankind."), Kind.NONE)

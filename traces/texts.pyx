@@ -67,17 +67,6 @@ cdef inline bint _same(Text one, Text other) noexcept:
     return one.size == other.size and memcmp(one.start, other.start, one.size) == 0
 
 
-def ids_of(bytes joined, const uint32_t[::1] sizes):
-    """`id_of` for each of the texts that lie end to end in `joined`."""
-    ids = np.empty(len(sizes), np.uint64)
-    cdef uint64_t[::1] out = ids
-    cdef const char* start = joined
-    for row in range(sizes.shape[0]):
-        out[row] = id_of(text_at(start, sizes[row]))
-        start += sizes[row]
-    return ids
-
-
 @cython.final
 cdef class Texts:
     """Numbers texts in the order in which they are first seen. The empty text is 0."""
@@ -105,16 +94,6 @@ cdef class Texts:
     def code_of(self, str text):
         cdef bytes encoded = text.encode()
         return self.code(text_at(<const char*>encoded, len(encoded)))
-
-    def codes_of(self, bytes joined, const uint32_t[::1] sizes):
-        """The code of each of the texts that lie end to end in `joined`."""
-        codes = np.empty(len(sizes), np.int32)
-        cdef int[::1] out = codes
-        cdef const char* start = joined
-        for row in range(sizes.shape[0]):
-            out[row] = self.code(text_at(start, sizes[row]))
-            start += sizes[row]
-        return codes
 
     def halves(self):
         """Each text as a trace id: its high and its low 64 bits."""

@@ -190,3 +190,9 @@ def test_a_private_file_that_is_written_over_stays_private(tmp_path):
     (path := tmp_path / "result.json").touch(0o600)
     write_whole(path, b"new")
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_a_spreadsheets_error_among_recorded_times_is_no_comment(tmp_path):
+    (path := tmp_path / "times.csv").write_text("time_ms\n# Monday\n1\n#DIV/0!\n")
+    with pytest.raises(InputError, match="line 4"):
+        tailtwin.Load("recorded", file=str(path)).recorded_ns()

@@ -123,6 +123,7 @@ FILES = {
     "archive": archive(LINES[0], gzip.compress(protobuf(SPANS[1:]))),
     "zipkin": json.dumps(zipkin()),
     "zipkin by trace": json.dumps([zipkin()]),
+    "zipkin with spaces": json.dumps(zipkin()).replace('"CLIENT"', '" CLIENT "'),
     "csv": CSV,
     "tsv": CSV.replace(",", "\t"),
     "csv in quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in CSV.splitlines()),

@@ -125,3 +125,9 @@ def test_three_decimals_are_read_where_the_mark_is_clear(tmp_path, separator, du
 def test_a_mark_that_may_part_thousands_is_refused(tmp_path, separator, durations):
     with pytest.raises(InputError, match=r"line 2: duration '90.640' may be a decimal or"):
         import_traces(invocations(tmp_path, separator, *durations))
+
+
+def test_a_path_that_a_spreadsheet_took_for_a_number_is_refused(tmp_path):
+    rows = [OF_2021.replace(",", ";"), "0;t;100;0,1;A;http;B;;10"]
+    with pytest.raises(InputError, match="line 2: rpcid '0,1' was saved as a number"):
+        import_traces(table(tmp_path, *rows))

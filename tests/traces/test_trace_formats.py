@@ -2,12 +2,15 @@
 
 import json
 
+import polars as pl
 import pytest
-from format_samples import CSV, FILES, HEADER, OTLP, SPANS, TRACE_ID
+from format_samples import CSV, FILES, HEADER, OTLP, ROWS, SPANS, TRACE_ID
 from jaeger_samples import EPOCH_US, steps
 
 from tailtwin import InputError, import_traces
 from tailtwin.traces import cells, scanner
+from tailtwin.traces.text_columns import codes_of
+from tailtwin.traces.texts import Texts
 
 
 def read(folder, content, **options):
@@ -32,6 +35,13 @@ def test_where_the_input_is_cut_into_blocks_changes_nothing(tmp_path, monkeypatc
     monkeypatch.setattr(scanner, "CHUNK_BYTES", 3)
     monkeypatch.setattr(cells, "BLOCK_BYTES", 150)
     check(read(tmp_path, FILES[name]))
+
+
+@pytest.mark.parametrize("block_bytes", [7, 40, 130])
+def test_a_quoted_cell_may_have_lines_that_span_blocks(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(cells, "BLOCK_BYTES", block_bytes)
+    note = ',"' + 'a ""long"" line\n' * 5 + "and one more\n" * 5 + '"'
+    check(read(tmp_path, "\n".join([f"{HEADER},note", *(row + note for row in ROWS)])))
 
 
 def test_standard_input(cli):
@@ -116,3 +126,17 @@ def test_parents_that_pandas_wrote_as_floats_are_found(tmp_path):
 def test_a_stray_quotation_mark_is_named(tmp_path):
     with pytest.raises(InputError, match="stray quotation mark"):
         read(tmp_path, CSV.replace("get", 'get 5" disk'))
+
+
+def test_a_column_is_read_through_its_chunks_nulls_and_spaces():
+    cells = [
+        "a",
+        None,
+        "\N{NO-BREAK SPACE} voilà\t\N{NO-BREAK SPACE}",
+        " ",
+        "à",
+        "longer than its view \r",
+    ] * 3
+    column = pl.concat([pl.Series(cells[:11]), pl.Series([], dtype=str), pl.Series(cells[11:])])[2:]
+    codes = codes_of(column, texts := Texts())
+    assert [texts[code] for code in codes] == [(cell or "").strip() for cell in cells[2:]]
