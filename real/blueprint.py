@@ -9,7 +9,7 @@ from tailtwin.model.errors import InputError
 from tailtwin.model.logbook import Logbook
 from tailtwin.model.runtime import Runtime
 from tailtwin.policies.scheduler import count_listeners
-from tailtwin.real.host import check_processes, cpus_by_node
+from tailtwin.real.host import check_has_engine, check_processes, cpus_by_node
 from tailtwin.real.mid_tier import check_mid_tier
 from tailtwin.real.programs import check_languages
 
@@ -51,12 +51,8 @@ class Blueprint:
     cpus: list[list[int]] = field(init=False)  # by node
 
     def __post_init__(self) -> None:
+        check_has_engine(self.deployment)
         for group in self.deployment.groups:
-            if group.runtime.server != "engine":
-                raise InputError(
-                    f'runtime.server = "{group.runtime.server}", as in the presets rpc and openfaas, '
-                    'is for the simulator alone; choose another runtime.preset, or set it to "engine"'
-                )
             check_mid_tier(self.deployment, group)
         check_processes(self.deployment)
         check_languages(self.deployment)

@@ -41,6 +41,16 @@ def check_fits(deployment: Deployment) -> None:
         )
 
 
+def check_has_engine(deployment: Deployment) -> None:
+    """Asked first of all, as training a threading table for such a scenario can take minutes."""
+    for group in deployment.groups:
+        if group.runtime.server != "engine":
+            raise InputError(
+                f'runtime.server = "{group.runtime.server}", as in the presets rpc and openfaas, '
+                'is for the simulator alone; choose another runtime.preset, or set it to "engine"'
+            )
+
+
 def check_processes(deployment: Deployment) -> None:
     count = sum(
         group.runtime.nodes * min(pool.min, group.runtime.cores if shared else pool.min)
@@ -55,6 +65,7 @@ def check_processes(deployment: Deployment) -> None:
 
 def with_host_cores(deployment: Deployment) -> Deployment:
     """For serving: what does not fit is cut down, and a single node with no `cores` gets them all."""
+    check_has_engine(deployment)
     scenario = deployment.scenario
     if any(group.runtime.emulate_cores for group in deployment.groups):
         return deployment
@@ -110,6 +121,7 @@ def _resized(deployment: Deployment, factor: float) -> dict[str, Any]:
 
 
 def on_this_host(deployment: Deployment, scale_to_host: bool) -> tuple[Deployment, float | None]:
+    check_has_engine(deployment)
     if scale_to_host:
         return scaled_to_host(deployment)
     check_fits(deployment)

@@ -81,6 +81,7 @@ def test_compare_says_when_two_are_tied(cli):
         (["simulate", "w1", "--set", "seed"], "'seed' should be written as KEY=VALUE"),
         (["simulate", "gone.toml"], "gone.toml: cannot be read"),
         (["import", "cut.json", "-o", "app.toml"], "cut.json"),
+        (["measure", "hdsearch", "--scale-to-host"], "is for the simulator alone"),
         (["simulate", "cut.json"], "cut.json: is not a scenario; if it holds traces, `tailtwin import`"),
         (["simulate", "w1", "--set", "ordering=lifo"], "did you mean 'policies.ordering'?"),
         (["simulate", "w1", "--set", "policies.ordering=mine.py:Misspelt"], "'rnak'; did you mean 'rank'?"),
@@ -88,7 +89,7 @@ def test_compare_says_when_two_are_tied(cli):
 )
 def test_bad_input_exits_with_2_and_one_line(cli, tmp_path, arguments, message):
     (tmp_path / "cut.json").write_text('{"data": [{"traceID": "a", "spans": [{"spanID"')
-    done = cli(*arguments)
+    done = cli(*arguments, timeout=30)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert message in done.stderr
 
