@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from tailtwin.traces.timeline import Activity, Label, Timeline
@@ -36,13 +36,12 @@ class Sample(NamedTuple):
 
 
 def fold(timelines: list[Timeline]) -> list[Sample]:
-    tallies = [Counter([activity.label for activity in timeline.activities]) for timeline in timelines]
-    presence = Counter(label for tally in tallies for label in tally)
+    labels = [[activity.label for activity in timeline.activities] for timeline in timelines]
+    presence = Counter(chain.from_iterable(map(set, labels)))
     common = {
         label: label if count >= RARE_SHARE * len(timelines) else _RARE for label, count in presence.items()
     }
-    if _RARE in common.values():
-        tallies = [Counter([common[label] for label in tally.elements()]) for tally in tallies]
+    tallies = [Counter(map(common.__getitem__, own)) for own in labels if len(own) > MAX_UNROLLED]
     looping = {label for tally in tallies for label, count in tally.items() if count > MAX_UNROLLED}
     return [_sample(timeline, common, looping) for timeline in timelines]
 

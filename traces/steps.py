@@ -4,6 +4,7 @@ Steps are the tables of a scenario, and may have a `NOTE`. Until the end, times 
 """
 
 from collections import defaultdict
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -49,7 +50,7 @@ def _one_of(options: list[Step]) -> list[Step]:
 
 
 def _shapes(samples: list[Sample]) -> list[list[Sample]]:
-    """Calls that took the same steps. The uncommon shapes go together, and their steps get chances."""
+    """Calls that took the same steps. Uncommon shapes that are alike go together, and their steps get chances."""
     by_keys: defaultdict[frozenset[Key], list[Sample]] = defaultdict(list)
     for sample in samples:
         by_keys[frozenset(sample.items)].append(sample)
@@ -59,7 +60,20 @@ def _shapes(samples: list[Sample]) -> list[list[Sample]]:
     if len(shapes) <= MAX_SHAPES:
         return shapes
     common = [shape for shape in shapes[: MAX_SHAPES - 1] if len(shape) >= COMMON_SHARE * len(samples)]
-    return [*common, [sample for shape in shapes[len(common) :] for sample in shape]]
+    return [*common, *_unrelated(shapes[len(common) :])]
+
+
+def _unrelated(shapes: list[list[Sample]]) -> list[list[Sample]]:
+    """Parts with no optional step in common, as a gateway's routes. With chances a call could take two."""
+    always = frozenset.intersection(*[frozenset(shape[0].items) for shape in shapes])
+    parts: dict[frozenset[Key], list[Sample]] = {}
+    for shape in shapes:
+        keys = frozenset(shape[0].items) - always
+        related = [other for other in parts if other & keys]
+        samples = parts.pop(related[0]) if related else []
+        samples += chain(*map(parts.pop, related[1:]), shape)
+        parts[keys.union(*related)] = samples
+    return list(parts.values()) if sum(map(bool, parts)) > 1 else [list(chain(*shapes))]
 
 
 def _options(samples: list[Sample], gaps: Gaps) -> list[Step]:
@@ -138,11 +152,10 @@ def _activity(alike: list[Activity]) -> list[Step]:
 
 def _repeat(loops: list[Loop], gaps: Gaps) -> list[Step]:
     ends_ns = [[max(activity.end_ns for activity in round_) for round_ in loop.rounds] for loop in loops]
-    overlaps = 0
-    for loop, round_ends_ns in zip(loops, ends_ns, strict=True):
-        starts_ns = np.array([round_[0].start_ns for round_ in loop.rounds], float)
-        overlaps += int((nearly_end_ns(starts_ns, np.array(round_ends_ns))[:-1] > starts_ns[1:]).sum())
-    together = 2 * overlaps > sum(len(loop.rounds) - 1 for loop in loops)
+    starts_ns = np.array([round_[0].start_ns for loop in loops for round_ in loop.rounds], float)
+    overlaps = nearly_end_ns(starts_ns, np.fromiter(chain(*ends_ns), float))[:-1] > starts_ns[1:]
+    overlaps = np.delete(overlaps, np.cumsum(list(map(len, ends_ns)))[:-1] - 1)  # from one loop to the next
+    together = 2 * overlaps.sum() > len(overlaps)
     rounds = []
     for loop, round_ends_ns in zip(loops, ends_ns, strict=True):
         origin_ns = loop.start_ns

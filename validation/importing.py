@@ -84,7 +84,7 @@ def import_traces(
     tape, calls = record(forest)
     origins, mix = forest.origins, tape.mix
     functions = function_tables(tape, origins, cpu_share, cpu_use)
-    steps = steps_of_all(forest) if steps_only else steps_of_busiest(forest, tape, calls)
+    steps = (steps_of_all if steps_only else steps_of_busiest)(forest, tape, calls)
     longest_ns = max(int(forest.calls["duration_ns"].max()), US)
     del forest, calls
     plain_steps = {name: {"steps": without_notes(fitted)} for name, fitted in steps.items()}

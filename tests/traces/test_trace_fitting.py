@@ -10,6 +10,7 @@ from jaeger_samples import imported, record, span, steps
 from tailtwin.model.distributions import counts, times
 from tailtwin.model.reading import deploy, load_scenario
 from tailtwin.model.units import SECOND
+from tailtwin.traces import fitting
 from tailtwin.traces.amounts import MAX_POINTS, TOLERANCE, written_chance, written_counts, written_times
 
 
@@ -263,3 +264,19 @@ def test_counts_and_chances_never_gain_calls():
         0.000333,
         0.9999,
     ]
+
+
+def test_a_call_that_takes_one_of_many_routes_takes_just_one(tmp_path):
+    result = imported(tmp_path, *[calling("auth", f"route{at}") for at in range(12)])
+    options = [{"weight": 1, "steps": [call("auth"), call(f"route{at}")]} for at in range(12)]
+    assert steps(result, "a") == [{"choice": options}]
+
+
+def test_steps_are_fitted_to_a_sample_of_many_calls_but_a_recursion_to_all(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_FITTED_CALLS", 10)
+    deep = span("r", 0, 1)
+    for level in range(300):
+        deep = span("r", 0, 2 + level, deep, kind="server")
+    result = imported(tmp_path, deep, *[calling("b", "c")] * 100, *[calling("b")] * 300, steps_only=True)
+    assert steps(result, "a") == [call("b"), call("c", chance=0.25)]
+    assert deploy(result.scenario).graph.visits["r_level4"] == pytest.approx(297 / 401, rel=0.01)
