@@ -4,6 +4,7 @@ To be quick and sure, runs are cut short, and in `validate` a simulated run stan
 """
 
 import ast
+import inspect
 import re
 import subprocess
 import sys
@@ -23,19 +24,16 @@ from tailtwin.model.runtime import resolve_runtime
 from tailtwin.model.scenario import Scenario
 from tailtwin.model.schema import convert
 
-# These take minutes, or need other hosts, servers or files. They are only parsed.
-LONG_COMMANDS = {"calibrate", "check", "reproduce", "size", "train", "tune"}
-PARSED_PAGES = {
-    "cluster",
-    "exploring",
-    "languages",
-    "libraries",
-    "logbook",
-    "rpc",
-    "threading",
-    "trace-formats",
+# These take long, or need other hosts, servers or generated code. They are only parsed.
+PARSED_COMMANDS = {"calibrate", "reproduce", "size", "tune"}
+PARSED_PAGES = {"cluster", "languages", "rpc"}
+PARSED_BLOCKS = ("tailtwin log-node",)
+ONE_PROCESS = ["--jobs", "1"]
+QUICKER = {
+    "check": ["--examples", "2"],
+    "compare": ["--replications", "2", *ONE_PROCESS],
+    "train": ["--loads", "500", "--threads", "SIP1", *ONE_PROCESS],
 }
-QUICKER = {"compare": ["--replications", "2", "--jobs", "1"]}
 
 # What the pages take for granted.
 APP = """
@@ -48,6 +46,7 @@ FILES = {
     "app.toml": APP,
     "host.toml": 'platform.epoll = "1us"',
     "mine.py": "from tailtwin.policies import Ordering\nclass Mine(Ordering): ...",
+    "spans.csv": "request,span,parent,service,start (us),took\na,1,,front,0,2\nb,1,,front,9000,3",
 }
 
 
@@ -61,14 +60,17 @@ def traces(tmp_path_factory):
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch, traces, simulated_engine):
+def desk(page, tmp_path, monkeypatch, traces, simulated_engine):
     monkeypatch.chdir(tmp_path)
     for name, text in FILES.items():
         Path(name).write_text(text)
     Path("jaeger.json").symlink_to(traces)
+    # A verdict needs 500 requests.
+    short = {"duration": "400ms" if "tailtwin validate" in page.read_text() else "20ms", "warmup": "20ms"}
     read = reading._read
-    monkeypatch.setattr(reading, "_read", lambda path: read(path) | {"duration": "400ms", "warmup": "50ms"})
+    monkeypatch.setattr(reading, "_read", lambda path: read(path) | short)
     monkeypatch.setattr("tailtwin.sim.capacity.PILOT_CALLS", 2000)
+    monkeypatch.setattr("tailtwin.explore.comparison.MAX_REPLICATIONS", 5)
     with ExitStack() as background:
         yield background
 
@@ -86,10 +88,35 @@ def run_command(words, background):
         assert outcome.exit_code == 0, words
 
 
+async def client(ctx, payload):
+    return await ctx.call("shown", b"7")
+
+
+def run_python(code, names):
+    """A block that awaits is a handler's body. Each handler that a block gives is called once."""
+    known = set(names)
+    if code.co_flags & inspect.CO_COROUTINE:
+
+        async def body(ctx, payload):
+            await eval(code, {"ctx": ctx})
+
+        handlers = [body]
+    else:
+        exec(code, names)
+        handlers = [names[name] for name in names.keys() - known if inspect.iscoroutinefunction(names[name])]
+    for handler in handlers:
+        functions = {name: {"steps": [{"work": "1us"}]} for name in ("users", "take_seat")}
+        functions |= {"client": {"handler": client}, "shown": {"handler": handler}}
+        load = {"arrivals": "recorded", "times": ["0ms"], "mix": {"client": 1}}
+        result = tailtwin.simulate({"functions": functions, "load": load, "logbook": {}, "warmup": "0s"})
+        assert (result.errors, result.requests.completed) == ({}, 1)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_pages_examples_work(page, desk):
-    runs, names = page.stem not in PARSED_PAGES, {"__name__": "__main__"}
+    names = {"__name__": "__main__"}
     for block in blocks_of(page):
+        runs = page.stem not in PARSED_PAGES and not block.text.startswith(PARSED_BLOCKS)
         if file := re.match(r"# (\w+\.(py|toml))\n", block.text):
             Path(file[1]).write_text(block.text)
         if block.language == "toml":
@@ -100,9 +127,9 @@ def test_a_pages_examples_work(page, desk):
         if block.language == "python":
             code = compile(block.text, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
             if runs:
-                exec(code, names)
+                run_python(code, names)
         for words in block.commands:
-            if runs and words[0] not in LONG_COMMANDS:
+            if runs and words[0] not in PARSED_COMMANDS:
                 run_command(words, desk)
             else:
                 main.commands[words[0]].make_context(words[0], [word for word in words[1:] if word != "&"])

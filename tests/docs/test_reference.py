@@ -1,5 +1,6 @@
 """The manual names all that the code has, and its links lead somewhere."""
 
+import json
 import re
 
 import pytest
@@ -13,6 +14,7 @@ from tailtwin.model.result import Result
 from tailtwin.model.runtime import PRESETS, Runtime
 from tailtwin.model.scenario import Scenario
 from tailtwin.policies import BUILT_IN
+from tailtwin.policies.choosing import parameters_of
 from tailtwin.policies.static_threading import STATIC
 
 
@@ -67,6 +69,25 @@ def test_the_tables_of_keys_name_none_that_the_code_lacks():
         for rows in re.findall(r"^\| Key.*\n((?:\|.*\n)+)", (ROOT / f"docs/{page}.md").read_text(), re.M):
             first_cells = " ".join(row.split("|")[1] for row in rows.splitlines())
             assert set(re.findall(r"`(\w+)`", first_cells)) <= known
+
+
+@pytest.mark.parametrize(
+    ("page", "kinds"),
+    [
+        ("policies", ["concurrency", "ordering"]),
+        ("executors", ["placement", "scaler"]),
+        ("threading", ["threading"]),
+        ("logbook", ["cut"]),
+    ],
+)
+def test_the_policies_parameters_are_given_with_their_defaults(page, kinds):
+    """A default of None stands for one that is worked out later."""
+    shown = dict(re.findall(r"`([a-z-]+)\(([^`]*)\)`", (ROOT / f"docs/{page}.md").read_text()))
+    policies = {name: BUILT_IN[kind][name] for kind in kinds for name in shown.keys() & BUILT_IN[kind]}
+    assert policies
+    for name, policy in policies.items():
+        for key, value in re.findall(r"(\w+)=([^,]+)", shown[name]):
+            assert parameters_of(policy)[key].default in (None, json.loads(value)), (name, key)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
