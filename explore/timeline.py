@@ -84,7 +84,7 @@ def _call(group: str, name: str, attempt: Any) -> Span:
 
 def _machines(recording: Recording) -> Iterator[Span]:
     windows = slowest_windows(recording)
-    runs = _within(recording.legs[recording.legs["kind"] == Leg.RUN], windows)
+    runs = _within(recording.legs, windows, recording.legs["kind"] == Leg.RUN)
     attempts = recording.attempts[np.isin(recording.attempts["id"], runs["attempt"])]
     places = {attempt: place for attempt, *place in attempts[["id", "node", "thread", "function"]].tolist()}
     services = {(node, thread): recording.services[function] for node, thread, function in places.values()}
@@ -116,11 +116,11 @@ def _node_name(node: int) -> str:
     return "Gateway" if node < 0 else f"Node {node}"
 
 
-def _within(rows: Rows, windows: list[Window]) -> Rows:
+def _within(rows: Rows, windows: list[Window], among: Rows | bool = True) -> Rows:
     overlaps = np.zeros(len(rows), bool)
     for from_ns, to_ns in windows:
         overlaps |= (rows["to_ns"] > from_ns) & (rows["from_ns"] < to_ns)
-    return rows[overlaps & (rows["to_ns"] > rows["from_ns"])][:MOST_SPANS]
+    return rows[np.flatnonzero(among & overlaps & (rows["to_ns"] > rows["from_ns"]))[:MOST_SPANS]]
 
 
 def _in_lanes(spans: Iterable[Span]) -> Iterator[Span]:

@@ -5,6 +5,8 @@ is left is a fair sample, and two runs or two processes keep the same requests.
 """
 
 cimport cython
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from cython.view cimport array
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove
@@ -31,13 +33,20 @@ cdef class Recorder:
         """It has kept one request in this many."""
         return int(self.thinning) + 1
 
-    def contents(self):
-        """The bytes of the requests, the attempts, the legs and the slices."""
+    def contents(self, bint hand_over=False):
+        """The requests, attempts, legs and slices as buffers: copies, or else its own, which empties it."""
+        cdef array cells
         tables = []
         for table in range(<int>TABLE_COUNT):
             rows = &self.tables[table]
             size_bytes = rows.count * rows.width * sizeof(int64_t)
-            tables.append((<char*>rows.cells)[:size_bytes] if size_bytes else b"")
+            if not (hand_over and size_bytes):
+                tables.append(PyByteArray_FromStringAndSize(<char*>rows.cells, size_bytes))
+                continue
+            cells = array((size_bytes,), 1, "B", allocate_buffer=False)
+            cells.data, cells.callback_free_data = <char*>enlarged(rows.cells, size_bytes), free
+            rows.cells, rows.count, rows.capacity = NULL, 0, 0
+            tables.append(cells)
         return tables
 
     cdef int add(self, Table table, void* row) except -1 nogil:

@@ -79,18 +79,17 @@ class Recording:
         return _rows_of(self.legs, request)
 
 
-def tables_of(recorder: Recorder) -> list[Rows]:
-    layouts = (REQUEST, AT_ENGINE, LEG, SLICE)
-    return [np.frombuffer(cells, layout) for cells, layout in zip(recorder.contents(), layouts, strict=True)]
+def tables_of(recorder: Recorder, hand_over: bool = False) -> list[Rows]:
+    return list(map(np.frombuffer, recorder.contents(hand_over), (REQUEST, AT_ENGINE, LEG, SLICE)))
 
 
 def assemble(
     deployment: Deployment, one_in: int, requests: Rows, at_engine: Rows, legs: Rows, slices: Rows
 ) -> Recording:
-    """Join what the clients, the engines and the workers each recorded."""
+    """Join what the clients, the engines and the workers each recorded, reordering their tables in place."""
     legs = _by_request(legs, np.isin(legs["request"], requests["request"]))
     attempts = np.full(len(at_engine), ABSENT, ATTEMPT)
-    attempts[list(AT_ENGINE.names or ())] = at_engine[np.argsort(at_engine["id"])]
+    attempts[list(AT_ENGINE.names or ())] = _rearranged(at_engine, np.argsort(at_engine["id"]))
     ids = np.ascontiguousarray(attempts["id"])
     is_known = np.isin(legs["attempt"], ids)
 
@@ -104,29 +103,37 @@ def assemble(
     read_off("started_ns", is_inbound & np.isin(legs["attempt"], legs["attempt"][is_run]), "to_ns")
     read_off("finished_ns", is_run, "to_ns")
     read_off("answered_ns", legs["kind"] == Leg.OUTBOUND, "to_ns")
-    attempts = _without_orphans(attempts[(attempts["sent_ns"] >= 0) & (attempts["answered_ns"] >= 0)])
+    is_whole = _without_orphans(attempts, (attempts["sent_ns"] >= 0) & (attempts["answered_ns"] >= 0))
     return Recording(
         functions=tuple(deployment.service_of),
         services=tuple(deployment.service_of.values()),
         kinds=tuple(deployment.mix),
         requests=_by_request(requests),
-        attempts=_by_request(attempts),
+        attempts=_by_request(attempts, is_whole),
         legs=legs,
         slices=slices,
         one_in=one_in,
     )
 
 
-def _without_orphans(attempts: Rows) -> Rows:
+def _without_orphans(attempts: Rows, is_kept: Rows) -> Rows:
     """A call that nobody waits for may still be under way at the end, and its callees then have no place."""
-    while (orphans := (attempts["parent"] != 0) & ~np.isin(attempts["parent"], attempts["id"])).any():
-        attempts = attempts[~orphans]
-    return attempts
+    ids, parents = attempts["id"], attempts["parent"]
+    while (orphans := is_kept & (parents != 0) & ~np.isin(parents, ids[is_kept])).any():
+        is_kept = is_kept & ~orphans
+    return is_kept
 
 
 def _by_request(rows: Rows, is_kept: Rows | None = None) -> Rows:
     order = np.argsort(rows["request"], kind="stable")
-    return rows[order if is_kept is None else order[is_kept[order]]]
+    return _rearranged(rows, order if is_kept is None else order[is_kept[order]])
+
+
+def _rearranged(rows: Rows, order: Rows) -> Rows:
+    """`rows[order]` in their own memory, a column at a time: the tables are most of what a process holds."""
+    for column in rows.view(np.int64).reshape(-1, rows.itemsize // 8).T:
+        column[: len(order)] = column[order]
+    return rows[: len(order)]
 
 
 def _rows_of(rows: Rows, request: int) -> Rows:

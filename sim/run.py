@@ -49,6 +49,7 @@ class Run:
         self._deployment = deployment
         self._capacity_rps = capacity_rps
         self._recorder = recorder
+        self._final_recording: Recording | None = None  # It has the recorder's own tables.
         self._handlers = Handlers(deployment.scenario)
         self._cluster = Cluster(deployment, env, self._handlers, recorder)
         self._fleets = Fleets(deployment, self._cluster, env)
@@ -128,7 +129,12 @@ class Run:
 
         if self._recorder is None:
             raise InputError("nothing was recorded; make the simulation with record=True")
-        return assemble(self._deployment, self._recorder.one_in, *tables_of(self._recorder))
+        if self._final_recording:
+            return self._final_recording
+        has_ended = self._conductor.triggered
+        recording = assemble(self._deployment, self._recorder.one_in, *tables_of(self._recorder, has_ended))
+        self._final_recording = recording if has_ended else None
+        return recording
 
     def watch_cores(self, windows: list[tuple[int, int]]) -> "Rows":
         """Run past the last of these stretches, and return which thread had which core in them."""
@@ -142,7 +148,7 @@ class Run:
                 self._recorder.takes_slices = is_within
                 if until_ns > self.env.now:
                     self.env.run(until=until_ns)
-        return tables_of(self._recorder)[-1]
+        return tables_of(self._recorder, hand_over=True)[-1]
 
     def _conduct(self) -> Generator[simpy.Event, Any, Result]:
         env, clients, deployment = self.env, self._clients, self._deployment

@@ -50,7 +50,7 @@ def _one_of(options: list[Step]) -> list[Step]:
 
 
 def _shapes(samples: list[Sample]) -> list[list[Sample]]:
-    """Calls that took the same steps. Uncommon shapes that are alike go together, and their steps get chances."""
+    """Calls that took the same steps. Related uncommon shapes go together, and their steps get chances."""
     by_keys: defaultdict[frozenset[Key], list[Sample]] = defaultdict(list)
     for sample in samples:
         by_keys[frozenset(sample.items)].append(sample)

@@ -150,3 +150,15 @@ def test_a_full_recorder_keeps_a_fair_sample_of_whole_requests():
 def test_a_run_that_was_not_recorded_says_so():
     with pytest.raises(InputError, match="record=True"):
         Simulation(BUSY).recording()
+
+
+def test_a_look_at_the_recording_on_the_way_changes_nothing():
+    simulation = Simulation(BUSY, record=True)
+    simulation.env.run(until=10_000_000)
+    early = simulation.recording()
+    simulation.run()
+    whole, undisturbed = simulation.recording(), recorded(BUSY)[1]
+    assert 0 < len(early.requests) < len(whole.requests)
+    for table in ("requests", "attempts", "legs"):
+        assert np.array_equal(getattr(whole, table), getattr(undisturbed, table))
+        assert np.array_equal(getattr(whole, table), getattr(simulation.recording(), table))
