@@ -23,6 +23,7 @@ cdef class Clients:
     cdef Alarm alarm[1]
     cdef int64_t closed_loop  # its clients; 0 for an open load
     cdef Sampler think[1]
+    cdef bint is_awake  # a local generator has an answer in hand
     cdef int64_t timeless_turns
     cdef int64_t last_due_ns
     cdef public int64_t measure_from_ns

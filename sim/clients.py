@@ -138,6 +138,7 @@ class Clients:
             with cython.gil:
                 self.on_refusals()
         request.failed = request.was_shed = True
+        self.is_awake = False
         return self.answered(request)
 
     def _notify(self, request: Request, outcome: Outcome) -> int:
@@ -152,8 +153,6 @@ class Clients:
 
     def _think(self, number: int) -> int:
         """A closed loop's client c sends the requests c, c + clients, and so on, whatever the timing."""
-        note = cython.cast(cython.pointer[Note], acquire(self.world.notes))
-        note.number, note.world = number, self.world
         think_ns = draw(self.think, derive(derive(self.key, number), FOR_THINKING))
         due_ns = self.world.clock.now_ns + think_ns
         self.timeless_turns = self.timeless_turns + 1 if due_ns == self.last_due_ns else 0
@@ -161,6 +160,10 @@ class Clients:
         if self.timeless_turns > self.closed_loop + MAX_TIMELESS_TURNS:
             with cython.gil:
                 raise InputError("load: the closed loop takes no time at all; give it a think time")
+        if self.is_awake and not think_ns:
+            return self.send(number) if due_ns < self.end_ns else 0
+        note = cython.cast(cython.pointer[Note], acquire(self.world.notes))
+        note.number, note.world = number, self.world
         return call_at(self.world.clock, note.task.alarm, due_ns, _on_thought, note)
 
     def _set_alarm(self) -> int:
@@ -169,6 +172,9 @@ class Clients:
 
 def _submit(world: World, request: Request) -> int:
     if world.client.outside:
+        return _send_calls(world, request)
+    if cython.cast(Clients, world.clients).is_awake:  # It needs no timer.
+        world.client.runner.debt_ns += world.due.handle_ns
         return _send_calls(world, request)
     note = cython.cast(cython.pointer[Note], acquire(world.notes))
     note.waiter, task = request, note.task
@@ -210,7 +216,9 @@ def on_response(thread: Thread, task: Task) -> int:
     call.request.failed |= call.outcome != COMPLETED
     call.request.unanswered -= 1
     if not call.request.unanswered:
+        cython.cast(Clients, world.clients).is_awake = not thread.outside
         cython.cast(Clients, world.clients).answered(call.request)
+        cython.cast(Clients, world.clients).is_awake = False
         if cython.cast(Clients, world.clients).connections is not None:
             cython.cast(Clients, world.clients).connections.free(call.request)
     return end_call(world, call)

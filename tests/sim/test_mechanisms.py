@@ -38,6 +38,14 @@ def test_the_network_is_crossed_for_each_machine_on_the_way(gateway, hops):
     assert alone(CALLER, {"network": "50us"}, gateway=gateway) == 50 * hops
 
 
+@pytest.mark.parametrize(("think", "latency_us"), [("0s", 102), ("1ms", 132)])
+def test_a_local_generator_waits_for_its_timer_only_if_it_has_slept(think, latency_us):
+    load = {"arrivals": "closed", "clients": 1, "think": think, "generator": "local"}
+    platform = {"timer_overshoot": "30us", "generator": "1us"}
+    result = simulate(ideal({"f": [{"work": "100us"}]}, load=load, platform=platform))
+    assert result.latency_us.p50 == pytest.approx(latency_us, rel=0.005)
+
+
 def test_an_internal_call_can_be_sent_through_the_gateway():
     assert alone(CALLER, {"network": "50us"}, internal_calls="gateway") == 50 * 8
 
