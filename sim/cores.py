@@ -29,6 +29,9 @@ from cython.cimports.tailtwin.sim.runqueue import (
     take_next,
 )
 
+# Only the last few interrupts of a long poll can matter, so its cost need not grow with its length.
+GAPS_RECALLED = cython.declare(cython.int, 32)
+
 
 def run(runner: Runner, burst_ns: int) -> int:
     """Give a thread a burst: at once if its last has just ended, or else by waking it."""
@@ -106,9 +109,12 @@ def _interrupt(core: Core) -> None:
     tunables, noise = core.tunables, core.machine.noise
     if not tunables.interrupt_gap_ns:
         core.until_interrupt_ns = NEVER
+    is_polling = bool(core.current.yielding and core.current.polling)
+    if is_polling and core.until_interrupt_ns < -GAPS_RECALLED * tunables.interrupt_gap_ns:
+        core.until_interrupt_ns = cython.cast(cython.longlong, -GAPS_RECALLED * tunables.interrupt_gap_ns)
     while core.until_interrupt_ns < 0:
         length_ns = draw(tunables.interrupt, next_key(noise))
-        if core.current.yielding and core.current.polling:
+        if is_polling:
             # It loses nothing to one that is over, but is blind until one that is under way ends.
             blind_ns = max(0, core.clock.now_ns + core.until_interrupt_ns + length_ns - core.charged_ns)
             core.charged_ns += blind_ns
