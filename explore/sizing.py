@@ -143,8 +143,7 @@ def size(
     deployment = deploy(scenario, set)
     with inside(name_of(scenario)), Sweeper(**where) as sweeper:
         nodes = deployment.groups[0] if find == "rate" else _group(deployment, group)
-        owner = "load" if find == "rate" else f'groups."{nodes.name}"' if nodes.name else "runtime"
-        key = f"{owner}.{find}"
+        key = "load.rate" if find == "rate" else deployment.key_of(nodes, f"runtime.{find}")
         if find == "rate" and (not deployment.scenario.load.rates or deployment.scenario.load.steps):
             raise InputError(f'load: "{deployment.scenario.load.arrivals}" arrivals have no one rate to find')
         capacity_rps = estimate_capacity_rps(deployment) if find == "rate" else None

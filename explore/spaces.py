@@ -106,9 +106,8 @@ def _policies(deployment: Deployment) -> Iterator[tuple[str, str, Any]]:
     if deployment.scenario.logbook is not None:
         yield "policies.cut", "cut", deployment.cut
     for group in deployment.groups:
-        owner = f'groups."{group.name}".' if group.name else ""
         for kind, chosen in group.policies.items():
-            yield f"{owner}policies.{kind}", kind, chosen
+            yield deployment.key_of(group, f"policies.{kind}"), kind, chosen
 
 
 def _parameter_space(policy: Any, cores: int) -> dict[str, Range | Choice]:

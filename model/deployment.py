@@ -113,6 +113,11 @@ class Deployment:
         """The external calls that make up a kind of request."""
         return self.scenario.requests[kind].calls if kind in self.scenario.requests else [kind]
 
+    def key_of(self, group: NodeGroup, key: str) -> str:
+        """The setting that gives one group a key of `runtime` or `policies`."""
+        within = key.removeprefix("runtime.") if key in ("runtime.nodes", "runtime.cores") else key
+        return f'groups."{group.name}".{within}' if self.scenario.groups else key
+
     def group_of(self, node: int) -> NodeGroup:
         """Nodes are numbered group by group."""
         ends = list(accumulate(group.runtime.most_nodes for group in self.groups))

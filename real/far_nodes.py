@@ -52,9 +52,8 @@ def with_spare_slots(deployment: Deployment) -> Deployment:
     """For the router, to which any number of engines may come."""
     settings: dict[str, Any] = {}
     for group in deployment.groups:
-        table = f'groups."{group.name}".runtime' if deployment.scenario.groups else "runtime"
         slots = min(max(LEAST_SLOTS, 2 * group.runtime.most_nodes), MAX_NODES // len(deployment.groups))
-        settings[f"{table}.max_nodes"] = max(slots, group.runtime.most_nodes)
+        settings[deployment.key_of(group, "runtime.max_nodes")] = max(slots, group.runtime.most_nodes)
     return deploy(deployment.scenario, settings | {"faults": []})
 
 

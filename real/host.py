@@ -107,16 +107,13 @@ def _resized(deployment: Deployment, factor: float) -> dict[str, Any]:
         total = max(1, int(runtime.nodes * runtime.cores * factor + 1e-9))
         nodes = min(runtime.nodes, total)
         cores = total // nodes
-        table = f'groups."{group.name}"' if deployment.scenario.groups else "runtime"
-        own = f"{table}.runtime" if deployment.scenario.groups else table
-        settings |= {f"{table}.nodes": nodes, f"{table}.cores": cores}
+        own: dict[str, Any] = {"nodes": nodes, "cores": cores}
         if cores < runtime.cores:
-            settings[f"{own}.io_threads"] = max(1, min(int(runtime.io_threads * factor), cores - 1))
-            settings[f"{own}.pin"] = runtime.pin and cores > 1
+            own["io_threads"] = max(1, min(int(runtime.io_threads * factor), cores - 1))
+            own["pin"] = runtime.pin and cores > 1
             if runtime.dispatcher_cores:
-                settings[f"{own}.dispatcher_cores"] = max(
-                    1, runtime.dispatcher_cores * cores // runtime.cores
-                )
+                own["dispatcher_cores"] = max(1, runtime.dispatcher_cores * cores // runtime.cores)
+        settings |= {deployment.key_of(group, f"runtime.{key}"): value for key, value in own.items()}
     return settings
 
 

@@ -20,6 +20,7 @@ from tailtwin.sim.environment import Environment
 from tailtwin.sim.litter import tidying_up
 from tailtwin.sim.run import Run
 
+PILOT_NS = 8000 * 3600 * SECOND
 PILOT_CALLS = 60_000
 LOG_PILOT_CALLS = 2_000  # The shared log is Python, and a call that uses it takes far longer to simulate.
 MAX_CLIENTS = 2**20
@@ -116,7 +117,7 @@ def _closed_loop_rps(deployment: Deployment, clients: int, asynchronous: bool) -
     settings = NOTHING_SCHEDULED | {
         "seed": 0,
         "warmup": "0s",
-        "duration": "8000h",
+        "duration": f"{PILOT_NS}ns",
         "load": {"arrivals": "closed", "clients": clients, "think": "1ns", "mix": deployment.mix},
         "load.generator": deployment.scenario.load.generator,
         "policies": neutral | {"balancer": "least-loaded"},
@@ -124,14 +125,14 @@ def _closed_loop_rps(deployment: Deployment, clients: int, asynchronous: bool) -
     scenario = deployment.scenario
     settings |= {f'groups."{name}".policies': neutral for name in scenario.groups}
     for group in deployment.groups:
-        table = f'groups."{group.name}".' if scenario.groups else ""
-        settings[f"{table}runtime.max_nodes"] = group.runtime.nodes
+        settings[deployment.key_of(group, "runtime.max_nodes")] = group.runtime.nodes
         if group.mid_tier:
             cores, workers = group.runtime.cores, min(clients, MAX_POOL_THREADS)
             threads = Threads("ADB", 1, cores, cores) if asynchronous else Threads("SDB", 1, workers)
-            settings[f"{table}policies.threading"] = str(threads)
+            settings[deployment.key_of(group, "policies.threading")] = str(threads)
         if group.runtime.has_executors:
-            settings[f"{table}policies.placement"] = "work-stealing"  # It leaves no core idle.
+            # It leaves no core idle.
+            settings[deployment.key_of(group, "policies.placement")] = "work-stealing"
     settings |= {
         f'functions."{name}".timeout': None
         for name, function in scenario.functions.items()
@@ -140,7 +141,8 @@ def _closed_loop_rps(deployment: Deployment, clients: int, asynchronous: bool) -
     env = Environment()
     pilot = Run(redeploy(deployment, settings), env)
     calls = PILOT_CALLS if scenario.logbook is None else LOG_PILOT_CALLS
-    lap = max(4 * clients, round(calls / deployment.graph.calls_per_request))
+    most_turns = PILOT_NS / 10 / max(1, deployment.graph.latency_ns)
+    lap = max(4 * clients, round(min(calls / deployment.graph.calls_per_request, most_turns * clients)))
     # The first lap is for the pools to grow.
     lap_ends_ns: list[int] = []
     answers = 0

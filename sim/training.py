@@ -21,23 +21,12 @@ from tailtwin.sim.capacity import estimate_capacity_rps
 from tailtwin.sim.environment import Environment
 from tailtwin.sim.run import Run
 
-LOAD_SHARES = (
-    1 / 256,
-    1 / 64,
-    1 / 32,
-    1 / 16,
-    1 / 8,
-    1 / 4,
-    0.4,
-    0.55,
-    0.7,
-    0.8,
-    0.9,
-    0.96,
-)  # of the capacity
+# Of the capacity.
+LOAD_SHARES = (1 / 256, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 0.4, 0.55, 0.7, 0.8, 0.9, 0.96)
 CALLS_PER_RUN = 15_000
 FEWEST_REQUESTS = 1000
 PARTS = 5
+MOST_COPIES = 4
 HOPELESS = 20  # times its p99 at the lightest load: a short run that is this slow is not keeping up
 
 Row = list[float]
@@ -63,7 +52,7 @@ def table_settings(deployment: Deployment) -> dict[str, Any]:
             if isinstance(given["use"], Trained):
                 given = {"use": type(policy), **named_parameters(given["use"])}
             if not isinstance(given.get("table"), dict):
-                settings[_policy_key(deployment, group)] = given | {"table": plain(table)}
+                settings[deployment.key_of(group, "policies.threading")] = given | {"table": plain(table)}
     return settings
 
 
@@ -120,7 +109,11 @@ def at_load(deployment: Deployment, threading: Any, load_rps: float, duration_s:
         "duration": f"{math.ceil(duration_s * SECOND)}ns",
         "window": f"{math.ceil(duration_s * SECOND / PARTS)}ns",
     }
-    settings |= {_policy_key(deployment, group): threading for group in deployment.groups if group.mid_tier}
+    settings |= {
+        deployment.key_of(group, "policies.threading"): threading
+        for group in deployment.groups
+        if group.mid_tier
+    }
     return redeploy(deployment, settings)
 
 
@@ -158,6 +151,8 @@ def _simulated_rows(scenario: Scenario, configurations: list[Threads], loads_rps
 
 def _trained_once(deployment: Deployment, group: NodeGroup, asynchronous: bool) -> LatencyTable:
     """Runs that differ only in their load and their threading policy share a table."""
+    deployment = _on_few_nodes(deployment)
+    group = next(own for own in deployment.groups if own.name == group.name)
     neutral = at_load(deployment, "SDB", 1, 1).scenario
     if any(function.handler for function in neutral.functions.values()):  # Its code may have changed since.
         return train_table(deployment, group, asynchronous)
@@ -165,6 +160,19 @@ def _trained_once(deployment: Deployment, group: NodeGroup, asynchronous: bool) 
     if key not in _trained:
         _trained[key] = train_table(deployment, group, asynchronous)
     return _trained[key]
+
+
+def _on_few_nodes(deployment: Deployment) -> Deployment:
+    """In proportion. A table is one node's, and among many each would get too few of a run's calls."""
+    copies = math.gcd(*[group.runtime.nodes for group in deployment.groups])
+    if copies <= MOST_COPIES or deployment.scenario.logbook is not None:
+        return deployment
+    settings = dict(NOTHING_SCHEDULED)
+    for group in deployment.groups:
+        nodes = group.runtime.nodes // copies * MOST_COPIES
+        settings[deployment.key_of(group, "runtime.nodes")] = nodes
+        settings[deployment.key_of(group, "runtime.max_nodes")] = nodes
+    return redeploy(deployment, settings)
 
 
 def _unloaded_ns(deployment: Deployment) -> float:
@@ -182,7 +190,3 @@ def _calls_per_request(deployment: Deployment, group: NodeGroup) -> float:
             nodes = sum(other.runtime.nodes for other in deployment.groups if service in other.pools)
             calls += deployment.graph.visits[function] / nodes
     return calls or 1
-
-
-def _policy_key(deployment: Deployment, group: NodeGroup) -> str:
-    return f'groups."{group.name}".' * bool(deployment.scenario.groups) + "policies.threading"

@@ -249,6 +249,16 @@ def test_with_no_table_one_is_trained_first(monkeypatch):
     assert result.scenario["policies"]["threading"]["table"]["p99_us"]["SIP1"]
 
 
+def test_a_large_cluster_trains_the_table_of_a_small_one(monkeypatch):
+    monkeypatch.setattr("tailtwin.sim.training.CALLS_PER_RUN", 1000)
+
+    def table_for(nodes):
+        scenario = mid_tier("mutune", {"front": [{"work": "1ms"}]}, {"cores": 2, "nodes": nodes})
+        return simulate(scenario).scenario["policies"]["threading"]["table"]
+
+    assert table_for(1000) == table_for(4)
+
+
 @pytest.mark.parametrize(
     ("threading", "message"),
     [
