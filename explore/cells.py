@@ -12,7 +12,6 @@ from tailtwin.model.errors import InputError, PolicyError
 from tailtwin.model.pickling import pickled
 from tailtwin.model.result import Result, version
 from tailtwin.model.scenario import Scenario
-from tailtwin.model.schema import convert, plain
 from tailtwin.model.usercode import own_traceback
 from tailtwin.sim.environment import Environment
 from tailtwin.sim.litter import tidying_up
@@ -60,8 +59,7 @@ def run_parcel(parcel: Parcel, contents: dict[str, bytes] | None) -> bytes:
     try:
         cell = parcel.cell if isinstance(parcel.cell, Cell) else pickle.loads(parcel.cell)
         if parcel.manifest.digests:
-            tables = relocated(plain(cell.scenario), parcel.manifest, prefix)
-            cell = cell._replace(scenario=convert(tables, Scenario))
+            cell = cell._replace(scenario=relocated(cell.scenario, parcel.manifest, prefix))
         result = cell.simulate()
     except (InputError, PolicyError) as error:
         raise type(error)(str(error).replace(prefix, "")) from None

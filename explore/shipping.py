@@ -14,7 +14,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from msgspec.json import encode
+from msgspec.structs import replace
+
 from tailtwin.explore.fingerprints import file_digest, named_code, own_file
+from tailtwin.model.scenario import Scenario
+from tailtwin.model.schema import convert, plain
 from tailtwin.model.usercode import load_named
 
 _lock = threading.Lock()  # A worker may have several threads.
@@ -67,6 +72,15 @@ class Packer:
         return self._module_files
 
 
+def outline(scenario: Scenario) -> dict[str, Any]:
+    """Its plain tables, with each function's steps as bytes: they are the bulk, and name no file or code."""
+    functions = {
+        name: function if function.steps is None else replace(function, steps=encode(function.steps))
+        for name, function in scenario.functions.items()
+    }
+    return plain(replace(scenario, functions=functions))
+
+
 def unpack(manifest: Manifest, contents: dict[str, bytes] | None, at_home: bool) -> str:
     """Make a manifest's files ready to load, and return the prefix that their paths have here."""
     with _lock:
@@ -86,27 +100,28 @@ def unpack(manifest: Manifest, contents: dict[str, bytes] | None, at_home: bool)
         return prefix
 
 
-def relocated(tables: dict[str, Any], manifest: Manifest, prefix: str) -> dict[str, Any]:
-    """The tables with each file named as it is here, and the code that they name loaded."""
+def relocated(scenario: Scenario, manifest: Manifest, prefix: str) -> Scenario:
+    """With each file named as it is here, and the code that it names loaded."""
 
     def moved(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: moved(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(moved, value))
-        if isinstance(value, str) and (file := _file_of(value)) and value not in tables["functions"]:
+        if isinstance(value, str) and (file := _file_of(value)) and value not in scenario.functions:
             path = os.path.normpath(Path(manifest.folder, file))
             if path in manifest.digests:
                 return prefix + path + value.removeprefix(file)
         return value
 
-    tables = moved(tables)
+    at_home = outline(scenario)
+    tables = moved(at_home)
     with _lock:
         for _, given in named_code(tables):
             use = given["use"] if isinstance(given, dict) else given
             if isinstance(use, str):
                 load_named(use)
-    return tables
+    return scenario if tables == at_home else convert(moved(plain(scenario)), Scenario)
 
 
 def _forget_edited(files: dict[str, tuple[str, str]]) -> None:

@@ -14,11 +14,10 @@ import msgspec
 from tailtwin.explore.cells import Cell, Parcel, RunFailed, run_parcel
 from tailtwin.explore.executors import InProcess, dask_cluster, local_processes
 from tailtwin.explore.fingerprints import fingerprint
-from tailtwin.explore.shipping import FilesNeeded, Manifest, Packer
+from tailtwin.explore.shipping import FilesNeeded, Manifest, Packer, outline
 from tailtwin.explore.store import Store
 from tailtwin.model.errors import InputError, PolicyError
 from tailtwin.model.result import Result, version
-from tailtwin.model.schema import plain
 from tailtwin.policies.choosing import scenario_as_written
 
 MOST_SENT_AHEAD = 4096  # to an executor whose size we cannot know
@@ -127,7 +126,7 @@ class Sweeper:
         known: dict[int, _Shared] = {}
         for cell in cells:  # All at once, before any file can be edited.
             if id(cell.scenario) not in known:
-                tables = plain(cell.scenario) | {"seed": 0}
+                tables = outline(cell.scenario) | {"seed": 0}
                 manifest = self._packer.manifest(tables)
                 known[id(cell.scenario)] = _Shared(
                     fingerprint(tables) if self._store and manifest.is_in_place else None,

@@ -10,7 +10,7 @@ from msgspec import Meta, field
 from tailtwin.model.distributions import cumulative_shares
 from tailtwin.model.errors import InputError
 from tailtwin.model.logbook import Name
-from tailtwin.model.schema import Counts, Duration, Memory, Probability, Sizes, Table, Times, Weight
+from tailtwin.model.schema import Bulk, Counts, Duration, Memory, Probability, Sizes, Table, Times, Weight
 
 MAX_WORKERS = 10_000_000
 ASSUMED = "assumed"  # as a CPU share: 1, for want of better, and results say so
@@ -47,7 +47,7 @@ class Option(Table):
         return self.steps if self.call is None else [Step(call=self.call)]
 
 
-class Step(Table):
+class Step(Bulk):
     """One thing that a function does. Exactly one of `STEP_KINDS` is set."""
 
     work: Times | None = None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.files import read_toml
-from tailtwin.model.func_config import is_func_config, read_func_config, with_methods_written_out
+from tailtwin.model.func_config import GRPC_PREFIX, is_func_config, read_func_config, with_methods_written_out
 from tailtwin.model.languages import language_of, split_handler
 from tailtwin.model.load import Load, keys_unread_by
 from tailtwin.model.logbook import names_code
@@ -24,7 +24,6 @@ from tailtwin.model.tables import key_parts, merged, set_key
 
 SHIPPED = Path(__file__).with_name("scenarios")
 MAX_LAYERS = 16
-_OF_FUNCTIONS = ("functions", "routines", "application")  # the keys that go into the functions
 _PLATFORM_SOURCES = ("preset", "file")  # Each says where the figures come from, and so replaces the other.
 _TABLE_OF_KEY = {
     key: name
@@ -50,10 +49,12 @@ def deploy(source: Source, settings: Settings | None = None) -> Deployment:
 
 
 def redeploy(deployment: Deployment, settings: Settings) -> Deployment:
-    """With further settings. It shares the functions, the bulk of a large scenario, if it leaves them be."""
-    if _changes_functions(settings):
-        return deploy(deployment.scenario, settings)
-    return _sharing(deployment, plain(replace(deployment.scenario, functions={})), Path.cwd(), settings)
+    """With further settings. It shares the functions that it leaves be, the bulk of a large scenario."""
+    scenario = deployment.scenario
+    if (names := _functions_set(settings, scenario.functions)) is None:
+        return deploy(scenario, settings)
+    tables = plain(replace(scenario, functions={name: scenario.functions[name] for name in names}))
+    return _sharing(deployment, _checked(tables, Path.cwd(), settings))
 
 
 class Variants:
@@ -61,19 +62,21 @@ class Variants:
 
     def __init__(self, source: Source) -> None:
         self._name = name_of(source)
-        self._first: Deployment | None = None  # that has the functions as they were written
+        self._first: tuple[Deployment, list[str]] | None = None  # and the functions that its settings changed
         with inside(self._name):
             self._tables, self._folder = read_tables(source)
 
     def deploy(self, settings: Settings) -> Deployment:
+        functions = self._tables.get("functions")
         with inside(self._name):
-            if self._first is not None and not _changes_functions(settings):
-                others = {key: table for key, table in self._tables.items() if key not in _OF_FUNCTIONS}
-                return _sharing(self._first, plain(others), self._folder, settings)
-            deployment = Deployment(_checked(plain(self._tables), self._folder, settings))
-        if not _changes_functions(settings):
-            self._first = deployment
-        return deployment
+            names = _functions_set(settings, functions) if isinstance(functions, dict) else None
+            if names is None or self._first is None:
+                deployment = Deployment(_checked(plain(self._tables), self._folder, settings))
+                self._first = self._first if names is None else (deployment, names)
+                return deployment
+            first, changed = self._first
+            own = {name: self._tables["functions"][name] for name in changed + names}
+            return _sharing(first, _checked(plain(self._tables | {"functions": own}), self._folder, settings))
 
 
 def _checked(tables: dict[str, Any], folder: Path, settings: Settings) -> Scenario:
@@ -87,12 +90,24 @@ def _checked(tables: dict[str, Any], folder: Path, settings: Settings) -> Scenar
     return convert(with_methods_written_out(tables), Scenario)
 
 
-def _sharing(like: Deployment, others: dict[str, Any], folder: Path, settings: Settings) -> Deployment:
-    return Deployment(replace(_checked(others, folder, settings), functions=like.scenario.functions), like)
+def _sharing(like: Deployment, scenario: Scenario) -> Deployment:
+    """`scenario` has only those of its functions that may differ from `like`'s."""
+    shared = like.scenario.functions
+    if all(function == shared[name] for name, function in scenario.functions.items()):
+        return Deployment(replace(scenario, functions=shared), like)
+    return Deployment(replace(scenario, functions=shared | scenario.functions))
 
 
-def _changes_functions(settings: Settings) -> bool:
-    return any(key_parts(key)[0] in _OF_FUNCTIONS for key in settings)
+def _functions_set(settings: Settings, functions: Container[str]) -> list[str] | None:
+    """The functions that the settings reach into. `None` if they may add, remove or change others too."""
+    names = []
+    for table, *inner in map(key_parts, settings):
+        name = inner[0] if table == "functions" and inner[1:] else None
+        if name is not None and name in functions and not name.startswith(GRPC_PREFIX):
+            names.append(name)
+        elif table in ("functions", "routines", "application"):
+            return None
+    return names
 
 
 def read_tables(source: Source) -> tuple[dict[str, Any], Path]:

@@ -42,12 +42,18 @@ class Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, repr
     """A table of a scenario."""
 
 
+class Bulk(Table):
+    """One of very many. It holds no user's object, so msgspec can copy it, and just as it was given."""
+
+
 def plain(value: Any, depth: int = 0) -> Any:
     """A deep copy with dicts for tables. Users' objects, such as policies and handlers, stay as they are."""
     if type(value) in _SCALARS:
         return value
     if depth > MAX_DEPTH:
         raise InputError(f"is nested past the limit of {MAX_DEPTH} tables and lists")
+    if isinstance(value, Bulk):
+        return msgspec.to_builtins(value, enc_hook=_number)
     if isinstance(value, Table):
         defaults = _defaults(type(value))
         given = msgspec.structs.asdict(value).items()
@@ -56,8 +62,18 @@ def plain(value: Any, depth: int = 0) -> Any:
         return {key: plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
-    # numpy's scalars, which sweeps in scripts are made of.
-    return value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value
+    return value.item() if _is_numpy_scalar(value) else value
+
+
+def _is_numpy_scalar(value: Any) -> bool:
+    """Sweeps in scripts are made of these."""
+    return type(value).__module__ == "numpy" and value.ndim == 0
+
+
+def _number(value: Any) -> Any:
+    if not _is_numpy_scalar(value):
+        raise InputError(f"a step cannot hold {value!r}")
+    return value.item()
 
 
 @cache

@@ -157,7 +157,13 @@ def _check_parameters(policy: type[Policy], given: dict[str, Any]) -> None:
 
 def scenario_as_written(scenario: Scenario) -> dict[str, Any]:
     """Plain tables that stand alone: objects by their names, and the platform's file inlined."""
-    return {"seed": scenario.seed} | written(plain(scenario)) | {"platform": without_file(scenario.platform)}
+    tables = plain(scenario)
+    functions = tables.pop("functions")  # They are many, and only their handlers can be objects.
+    for function in functions.values():
+        if "handler" in function:
+            function["handler"] = written(function["handler"])
+    whole = {"functions": functions, "platform": without_file(scenario.platform)}
+    return {"seed": scenario.seed} | written(tables) | whole
 
 
 def written(value: Any) -> Any:

@@ -129,6 +129,8 @@ def test_a_lognormal_meets_its_percentiles():
         {"load.rate": 77},
         {"load.mix": {"g": 1}},
         {"functions.g.scale": 2},
+        {"functions.f.steps": [{"work": "1us"}], "functions.g.scale": 2},
+        {"functions.h": {"steps": []}},
         {"requests.both.calls": ["g", "g"]},
     ],
 )
@@ -139,6 +141,7 @@ def test_a_variant_is_what_a_fresh_reading_gives(settings):
         "requests": {"both": {"calls": ["f", "g"]}},
     }
     variants = Variants(tables)
+    variants.deploy({"functions.f.scale": 3})
     first, fresh = variants.deploy({"seed": 5}), deploy(tables, settings)
     for variant in (variants.deploy(settings), redeploy(first, settings | {"seed": 1})):
         assert variant.scenario == fresh.scenario

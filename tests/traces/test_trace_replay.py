@@ -9,6 +9,7 @@ import pytest
 from jaeger_samples import UNCONTENDED, imported, replayed_rows, saved, span, steps, traced
 
 from tailtwin import InputError, Simulation, call_graph, import_traces, replay, simulate
+from tailtwin.model.reading import deploy
 
 FAST = span("a", 0, 100, span("b", 20, 80))
 SLOW = span("a", 0, 1000, span("b", 100, 900), span("c", 200, 500))
@@ -194,3 +195,9 @@ def test_a_damaged_tape_is_refused(tmp_path, name):
     np.savez(tmp_path / "app.calls.npz", **arrays | {name: arrays[name] + 99})
     with pytest.raises(InputError, match=r"app\.calls\.npz: .*is damaged"):
         simulate(tmp_path / "app.toml")
+
+
+def test_a_scenario_that_is_saved_with_its_result_still_runs_its_tape(tmp_path):
+    requests = [span("a", 0, 9, span(callee, 2, 5)) for callee in "bbc"]
+    simulate(imported(tmp_path, *requests).scenario, {"duration": "1ms"}).save(tmp_path / "result.json")
+    assert list(deploy(tmp_path / "result.json").taped) == ["a", "b", "c"]
