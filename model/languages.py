@@ -3,6 +3,8 @@
 from typing import Any, Literal
 
 Language = Literal["Python", "C", "Node.js", "program"]
+# Those whose workers are programs on a pipe, and the platform's cost for each. Any program is priced as Go.
+PLATFORM_KEYS: dict[Language, str] = {"program": "go", "Node.js": "node"}
 
 _LANGUAGE_OF_SUFFIX: dict[str, Language] = {
     "py": "Python",

@@ -1,11 +1,11 @@
 """The `[logbook]` table: the shared log that handlers reach as `ctx.log`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
 from tailtwin.model.errors import InputError
-from tailtwin.model.schema import Duration, Size, Table, Times
+from tailtwin.model.schema import Duration, Size, Table, Times, convert
 from tailtwin.model.units import MS, nanoseconds, size_bytes
 
 MAX_DATA_BYTES = 16 * 2**20
@@ -28,6 +28,7 @@ class Costs(Table, frozen=True):  # type: ignore[misc]
     sync: Times = "lognormal(median=125us, p99=400us)"
     write_per_kb: Duration = "1us"
     message: Duration = "8us"  # of a node's own code, for each message that it takes
+    inner: Duration = "0s"  # or for each between two roles of one process
     record: Duration = "2us"  # and for each record in it
     index: Duration = "200ns"  # or for each that is only described to an index
     request: Duration = "8us"  # of an engine's own code, for each request of a worker
@@ -63,7 +64,7 @@ class Logbook(Table, kw_only=True):
     replicas: Replicas = 3
     metalog_replicas: Replicas = 3
     index_replicas: Annotated[int, Meta(ge=1, le=10_000)] | None = None
-    costs: Costs = Costs()
+    costs: dict[str, Any] = {}  # keys of `Costs`, laid over the platform's
     faults: Faults = Faults()
 
     cache: Size = "64MB"
@@ -82,6 +83,7 @@ class Logbook(Table, kw_only=True):
     queue_shards: Annotated[int, Meta(ge=1, le=256)] = 1
 
     def __post_init__(self) -> None:
+        convert(self.costs, Costs, "costs")
         for key in ("timeout", "session", "repair", "gc_interval", "retention", "rerun_after"):
             if nanoseconds(getattr(self, key)) < MS:
                 raise InputError(f"{key} must be at least 1ms")

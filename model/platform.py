@@ -11,6 +11,7 @@ from msgspec import Meta
 from tailtwin.model.distributions import times
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.files import read_toml
+from tailtwin.model.logbook import Costs
 from tailtwin.model.schema import Duration, Probability, Size, Table, Times, convert
 from tailtwin.model.tables import merged
 from tailtwin.model.units import nanoseconds
@@ -86,8 +87,11 @@ class Platform(Table, kw_only=True):
     dispatch: Duration = "0s"
     worker: Duration = "0s"
     handler: Duration = "0s"
+    go: Duration = "0s"  # these two are more, for each message that a worker in that language takes
+    node: Duration = "0s"
     worker_start: Times = "0s"
     node_start: Times = "0s"  # from a scaler's asking for a node until it serves
+    log: dict[str, Any] = {}  # the shared log's costs, where `logbook.costs` does not give them
 
     # A mid-tier under a threading policy.
     server_lock: Duration = "0s"  # how long a message, a wake-up or a fruitless poll holds its lock
@@ -103,6 +107,7 @@ class Platform(Table, kw_only=True):
         return tuple(map(int, self.linux.split(".")))
 
     def __post_init__(self) -> None:
+        convert(self.log, Costs, "log")
         if nanoseconds(self.slice) == 0:
             for key in _NEED_SLICES:
                 value = getattr(self, key)

@@ -117,9 +117,9 @@ class HostProbes:
         stalls_ns = wakes_ns[(wakes_ns > STALL_NS) & (wakes_ns < FREEZE_NS)]
         return {
             "interrupts_per_second": round(len(interrupts_ns) * SECOND / self._spun_ns, 1),
-            "interrupt": _distribution(interrupts_ns),
+            "interrupt": distribution_of(interrupts_ns),
             "stalls_per_second": round(len(stalls_ns) * SECOND / self._slept_ns, 2),
-            "stall": _distribution(stalls_ns),
+            "stall": distribution_of(stalls_ns),
         }
 
     def _time_calls(self) -> None:
@@ -231,7 +231,7 @@ def _with_units(costs_ns: Any) -> Any:
     return f"{max(0, round(costs_ns))}ns"
 
 
-def _distribution(samples_ns: Any) -> str:
+def distribution_of(samples_ns: Any) -> str:
     if len(samples_ns) < 100:
         return f"empirical({', '.join(_with_units(sorted(samples_ns) or [0]))})"
     names = ["min", *[f"p{share}" for share in SHARES], "max"]

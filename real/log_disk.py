@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Self
 
 import msgspec
 
@@ -93,6 +94,13 @@ class FileDisk:
         self._unsynced_bytes = self._last_synced_bytes = 0
         self._fds: dict[int, int] = {}  # the last used is last
         self._reserved = (0, 0)  # a file, and how far it has room
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        while self._fds:
+            os.close(self._fds.popitem()[1])
 
     def segments(self) -> list[int]:
         if not self._path.is_dir():

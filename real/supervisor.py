@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tailtwin.model.errors import EngineError, InputError
-from tailtwin.model.languages import language_of
+from tailtwin.model.languages import PLATFORM_KEYS, language_of
 from tailtwin.real.background import Tasks, log
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.channels import new_channel
@@ -44,7 +44,7 @@ class Supervisor:
         self._programs = {
             blueprint.deployment.service_of[name]
             for name, function in blueprint.deployment.scenario.functions.items()
-            if language_of(function.handler) in ("Node.js", "program")
+            if language_of(function.handler) in PLATFORM_KEYS
         }
         self._crew = new_crew(self.engine, blueprint, node) if self._group.mid_tier else None
         self._starting: dict[Peer, asyncio.Future[bool]] = {}

@@ -38,7 +38,7 @@ from cython.cimports.tailtwin.sim.records import (
 from cython.cimports.tailtwin.sim.scripts import Scripts
 from cython.cimports.tailtwin.sim.threads import deliver, start
 from cython.cimports.tailtwin.sim.tracing import new_tracer
-from cython.cimports.tailtwin.sim.wiring import waiting_of, wire_clients, wire_group
+from cython.cimports.tailtwin.sim.wiring import price_languages, waiting_of, wire_clients, wire_group
 
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.distributions import times
@@ -83,6 +83,7 @@ class Cluster:
                 Rules(deployment, group),
                 wire_group(self.world, deployment.platform, group.runtime, gateway),
             )
+            price_languages(self.world, wiring, deployment, group)
             for _ in range(group.runtime.most_nodes):
                 if group.runtime.has_executors:
                     self._add_executors(rules, wiring)

@@ -27,11 +27,14 @@ def add_worker(world: World, node: Node, number: int) -> int:
     if cython.cast(Dispatcher, node.dispatcher).pools.records[pool].is_mid_tier:
         node.workers[number] = node.back
         return 0
+    language_ns = node.wiring.language_ns[pool]
+    waiting = node.wiring.waiting if language_ns < 0 else BLOCK  # A program has a pipe, and cannot spin.
     if not thread:
-        node.workers[number] = _open_channel(world, node, pool, node.wiring.waiting)
+        node.workers[number] = _open_channel(world, node, pool, waiting)
+        node.workers[number].language_ns = max(0, language_ns)
         return 0
     # The dispatcher has given a retired thread's number to a new one, so its record serves again.
-    thread.waiting = node.wiring.waiting
+    thread.waiting, thread.language_ns = waiting, max(0, language_ns)
     if node.wiring.server_threads:
         thread.engine = server_of(node, pool)
     return serve(thread) if thread.activity == IDLE else 0

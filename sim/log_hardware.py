@@ -16,6 +16,7 @@ from tailtwin.model.distributions import times
 from tailtwin.model.logbook import Costs
 from tailtwin.model.platform import Platform
 from tailtwin.model.sampler import Draws
+from tailtwin.model.schema import convert
 from tailtwin.model.units import nanoseconds
 from tailtwin.sim.environment import Environment
 
@@ -23,8 +24,9 @@ from tailtwin.sim.environment import Environment
 class Site:
     """What the machines share: the clock, the prices, the network and one random stream."""
 
-    def __init__(self, env: Environment, platform: Platform, costs: Costs, seed: int) -> None:
-        self.env, self.costs = env, costs
+    def __init__(self, env: Environment, platform: Platform, given: dict[str, Any], seed: int) -> None:
+        self.env = env
+        self.costs = costs = convert(platform.log | given, Costs)
         self.random = Random(seed)
         self.machines: dict[str, Machine] = {}
         self.loss = 0.0  # the chance that a message is dropped, and also that it is repeated
@@ -33,6 +35,7 @@ class Site:
         self.send_ns = nanoseconds(platform.tcp.send)
         self.receive_ns = nanoseconds(platform.tcp.receive) + nanoseconds(costs.message)
         self.local_ns = nanoseconds(platform.pipe.receive) + nanoseconds(costs.request)
+        self.inner_ns = nanoseconds(costs.inner)
         self.record_ns, self.index_ns = nanoseconds(costs.record), nanoseconds(costs.index)
         self.copy_ns_per_byte = nanoseconds(platform.tcp.per_kb) / 1024
         self.wire_ns_per_byte = nanoseconds(platform.network_per_kb) / 1024
@@ -91,7 +94,7 @@ class Machine:
         target = site.machines[to]
         records_ns, size_bytes = _load_of(site, message)
         if target is self:
-            self._spent_ns += records_ns
+            self._spent_ns += site.inner_ns + records_ns
             self.at(self.now_ns + self._spent_ns, partial(self._deliver, self.name, message))
             return
         self._spent_ns += site.send_ns + site.copy_ns_per_byte * size_bytes

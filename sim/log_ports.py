@@ -70,7 +70,7 @@ class Desk:
         self.queue_shards: dict[str, int] = {}
         self.workers_view, self.own_view = View(cluster.settings.aux), View(cluster.settings.aux)
         self.numbers = count()
-        self.database_times = Draws(times(cluster.settings.costs.database))
+        self.database_times = Draws(times(cluster.site.costs.database))
         self.tasks: dict[Task, None] = {}  # They die with the engine.
         self._rerun = rerun
         self._unanswered: dict[simpy.Event, None] = {}
@@ -153,7 +153,7 @@ class SimulatedPort:
 
     def after_direct_read(self) -> Awaitable[object] | None:
         self._reads += 1
-        cost_ns = nanoseconds(self.settings.costs.direct_read)
+        cost_ns = nanoseconds(self._desk.site.costs.direct_read)
         if self._reads % READS_BETWEEN_PAUSES == 0:
             return self.sleep(max(1, cost_ns) * (1 if self._work else READS_BETWEEN_PAUSES))
         return self._work(cost_ns) if self._work and cost_ns else None

@@ -81,6 +81,7 @@ cdef struct Thread:
     void* world
     void* node  # NULL off the worker nodes
     Handler intercept  # of a mid-tier's socket, takes its messages; of its thread, its jobs' calls and ends
+    int64_t language_ns  # of a worker: what its language adds to each message that it takes
     Thread* engine  # of a worker or a launcher: the I/O thread that has its channel
 
 

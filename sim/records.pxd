@@ -112,6 +112,7 @@ cdef struct Wiring:
     Waiting waiting
     int64_t spin_ns
     int64_t lock_ns  # how long each input holds the dispatcher's lock
+    int64_t* language_ns  # by pool, for workers that are programs, and otherwise -1
     bint local_calls
     int server_threads  # I/O threads of each service's own server; 0 if the node has an engine
 

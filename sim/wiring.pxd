@@ -10,3 +10,4 @@ cdef Wiring* wire_group(World* world, object platform, object runtime, str gatew
 cdef int _wire_servers(World* world, Wiring* wiring, object platform, object runtime, object uplink) except -1
 cdef int _wire_executors(World* world, Wiring* wiring, object platform) except -1
 cdef int _fill(World* world, Route* route, Handler handler, object leg, int64_t handle_ns) except -1
+cdef int price_languages(World* world, Wiring* wiring, object deployment, object group) except -1

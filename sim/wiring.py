@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import cython
+from cython.cimports.libc.stdint import int64_t
 from cython.cimports.tailtwin.model.memory import Arena
 from cython.cimports.tailtwin.model.sampler import fill_sampler, is_zero
 from cython.cimports.tailtwin.sim import engine, executors, launcher, workers
@@ -14,7 +15,9 @@ from cython.cimports.tailtwin.sim.messages import BLOCK, POLL, SPIN_THEN_BLOCK, 
 from cython.cimports.tailtwin.sim.records import Wiring, World
 from msgspec.structs import replace
 
+from tailtwin.model.deployment import Deployment, NodeGroup
 from tailtwin.model.distributions import times
+from tailtwin.model.languages import PLATFORM_KEYS, language_of
 from tailtwin.model.platform import Channel, Platform
 from tailtwin.model.runtime import Runtime
 from tailtwin.model.units import nanoseconds, size_bytes
@@ -95,6 +98,18 @@ def wire_group(world: World, platform: Platform, runtime: Runtime, gateway: str)
     if runtime.has_executors:
         _wire_executors(world, wiring, platform)
     return wiring
+
+
+def price_languages(world: World, wiring: Wiring, deployment: Deployment, group: NodeGroup) -> int:
+    cost_ns_of = {}
+    for name, function in deployment.scenario.functions.items():
+        if function.handler and (key := PLATFORM_KEYS.get(language_of(function.handler))):
+            cost_ns_of[deployment.service_of[name]] = nanoseconds(getattr(deployment.platform, key))
+    block = cython.cast(Arena, world.arena).take(len(group.pools) * cython.sizeof(int64_t))
+    wiring.language_ns = cython.cast(cython.pointer[int64_t], block)
+    for pool, service in enumerate(group.pools):
+        wiring.language_ns[pool] = -1 if wiring.server_threads else cost_ns_of.get(service, -1)
+    return 0
 
 
 def _wire_executors(world: World, wiring: Wiring, platform: Platform) -> int:

@@ -36,6 +36,7 @@ def on_start(thread: Thread, task: Task) -> int:
     ops = job.plan.ops
     if ops:
         begin_walk(job.walk, ops, job.key, job.request.key)
+        thread.runner.debt_ns += thread.language_ns
     else:
         cython.cast(Scripts, world.scripts).begin(job)
         thread.runner.debt_ns += world.handler_ns
@@ -56,6 +57,7 @@ def take_reply(thread: Thread, task: Task) -> Job:
     job = call.caller
     if job.plan.ops:
         resume(job.walk, cython.cast(cython.pointer[Strand], call.waiter), call.outcome == COMPLETED)
+        thread.runner.debt_ns += thread.language_ns
     else:
         cython.cast(Scripts, world.scripts).resume(job, call.waiter, call)
         thread.runner.debt_ns += world.handler_ns

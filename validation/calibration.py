@@ -2,14 +2,16 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
 import psutil
 
-from tailtwin.model.errors import InputError
+from tailtwin.model.errors import InputError, unknown
 from tailtwin.model.files import check_writable, write_whole
 from tailtwin.model.platform import resolve_platform
 from tailtwin.model.result import Record
@@ -17,6 +19,7 @@ from tailtwin.model.units import US, format_ns
 from tailtwin.real.host import host_cpus
 from tailtwin.real.host_costs import HostProbes
 from tailtwin.sim.simulation import simulate
+from tailtwin.validation.extras import EXTRAS, Extras
 from tailtwin.validation.measuring import measure
 
 ROUNDS = 12
@@ -48,30 +51,41 @@ def calibrate(
     output: str | os.PathLike[str] | None = None,
     *,
     effort: float = 1,
+    extras: Collection[str] = EXTRAS,
     progress: Callable[[float], object] | None = None,
 ) -> Calibration:
-    """Measure this host, in about `effort` minutes, and write the platform to `output`."""
+    """Measure this host, in about `effort` minutes, and write the platform to `output`.
+
+    `extras` are those of "log", "go" and "node" to measure too. A language that is not installed is left out.
+    """
     if len(cpus := host_cpus()) < 2:
         raise InputError("calibrating needs two cores, to time one waking the other")
     if not 0.01 <= effort <= 100:
         raise InputError(f"effort must be from 0.01 to 100, not {effort}")
+    for extra in sorted(set(extras).difference(EXTRAS)):
+        raise unknown("extra", extra, EXTRAS)
     if output is not None:
         check_writable(output)
     rounds = max(1, round(ROUNDS * effort))
     probes, empties, others = HostProbes(cpus, min(1, ROUNDS * effort)), _Empties(effort), []
-    for done in range(rounds):
-        others.append(others_busy_cores())
-        probes.run_round()
-        if done % 2 == 0:
-            empties.run_round()
-        if progress:
-            progress((done + 1) / rounds)
+    with TemporaryDirectory(prefix="tailtwin-") as folder:
+        more = Extras(extras, min(1, ROUNDS * effort), Path(folder))
+        for done in range(rounds):
+            others.append(others_busy_cores())
+            probes.run_round()
+            if done % 2 == 0:
+                empties.run_round()
+            if done % 4 == 0:
+                more.run_round()
+            if progress:
+                progress((done + 1) / rounds)
     platform = probes.platform()
     platform |= empties.own_costs(platform)
+    platform |= more.costs(platform)
     resolve_platform(platform)
 
     busy_cores, (fastest_ns, *_, slowest_ns) = median(others), sorted(2 * probes.speeds_ns())
-    warnings = []
+    warnings = more.warnings
     if busy_cores > BUSY_CORES:
         warnings.append(f"Other programs kept {busy_cores:.2f} cores busy, so these costs are too high.")
     if slowest_ns > TWO_SPEEDS * fastest_ns:

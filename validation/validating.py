@@ -28,6 +28,7 @@ from tailtwin.sim.environment import Environment
 from tailtwin.sim.run import Run
 from tailtwin.validation.calibration import BUSY_CORES, Calibration, calibrate, others_busy_cores
 from tailtwin.validation.certifying import Entrant, Stamps, certify, policies_of, stamps_of
+from tailtwin.validation.extras import extras_of
 from tailtwin.validation.judging import (
     FIGURES,
     LEAST_REQUESTS,
@@ -123,7 +124,10 @@ def validate(
 
     loads, calibration = lay_out({}), None  # What is wrong with the input is found before the long part.
     if not any({"preset", "file"} & each.deployment.scenario.platform.keys() for each in loads[0]):
-        calibration = calibrate(progress=lambda share: progress(share * CALIBRATION_SHARE))
+        calibration = calibrate(
+            extras=extras_of(loads[0][0].deployment),
+            progress=lambda share: progress(share * CALIBRATION_SHARE),
+        )
         loads = lay_out(calibration.platform)
     written_loads = loads
     if "duration" not in fixed | vary:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 from click.testing import CliRunner
@@ -147,3 +148,27 @@ def test_a_calibration_is_a_platform(tmp_path):
     platform = deploy(leaf(platform={"file": str(tmp_path / "host.toml")})).platform
     assert platform.pipe.send == calibration.platform["pipe"]["send"] != "0ns"
     assert "wake_slow, after 1ms" in str(calibration)
+    assert platform.log.keys() == {"sync", "write_per_kb", "inner"}
+    for language in ("go", "node"):
+        assert (language in calibration.platform) == bool(shutil.which(language))
+
+
+@pytest.mark.parametrize(("handler", "cost_us"), [("./program", 10), ("f.js", 30), ("libf.so", 0)])
+def test_a_worker_pays_for_its_language_with_each_message_that_it_takes(handler, cost_us):
+    functions = {"f": {"handler": handler, "steps": [{"call": "g"}]}, "g": {"steps": [{"work": "100us"}]}}
+    platform = {"preset": "ideal", "go": "10us", "node": "30us"}
+    load = {"arrivals": "constant", "rate": 100, "mix": {"f": 1}}
+    result = tailtwin.simulate(leaf(functions=functions, platform=platform, load=load))
+    assert result.latency_us.mean == pytest.approx(100 + 2 * cost_us)
+
+
+def test_the_logs_costs_are_the_platforms_unless_the_scenario_gives_its_own():
+    free = dict.fromkeys(("write_per_kb", "record", "request"), "0s")
+    scenario = leaf(
+        functions={"f": {"steps": [{"append": "0B"}]}},
+        platform={"preset": "ideal", "log": free | {"sync": "1ms", "inner": "100us"}},
+        load={"arrivals": "constant", "rate": 100},
+        logbook={},
+    )
+    assert tailtwin.simulate(scenario).latency_us.p50 == pytest.approx(1300, rel=0.01)
+    assert tailtwin.simulate(scenario, {"logbook.costs.inner": "0s"}).latency_us.mean == pytest.approx(1000)
