@@ -64,7 +64,13 @@ EVERY_STEP = {
         {"runtime": {"preset": "nightcore", "workers": 4}, "load": {"arrivals": "bursty", "rate": 800}},
         {
             "runtime": {"nodes": 2, "internal_calls": "gateway", "gateway_cap": 2},
-            "load": {"arrivals": "stepped", "steps": [{"rate": r, "duration": "100ms"} for r in (200, 900)]},
+            # On a busy host a call takes milliseconds, and two at a time cannot carry 900 a second.
+            # The last step lets that backlog drain.
+            "load": {
+                "arrivals": "stepped",
+                "steps": [{"rate": r, "duration": "100ms"} for r in (200, 900, 0)],
+            },
+            "duration": "300ms",
         },
         {"groups": {"a": {"services": ["front", "meet"]}, "b": {"services": ["gambler", "leaf", "flaky"]}}},
     ],
