@@ -14,6 +14,7 @@ import loky
 from tailtwin.model.errors import InputError
 
 CONNECT_TIMEOUT_S = 10
+FEEDER_WAIT_S = 0.2  # It may be stuck writing to a worker that was killed.
 PARENT_CHECK_S = 0.2
 
 
@@ -32,8 +33,16 @@ def local_processes(jobs: int, cleanup: ExitStack) -> Executor:
     pool = loky.ProcessPoolExecutor(
         jobs, initializer=_follow_parent, initargs=(os.getpid(),), env={"OMP_NUM_THREADS": "1"}
     )
-    cleanup.callback(pool.shutdown, kill_workers=True)
+    cleanup.callback(_end, pool)
     return pool
+
+
+def _end(pool: loky.ProcessPoolExecutor) -> None:
+    """loky leaves a thread to free its semaphores, and warns of a leak if Python exits meanwhile."""
+    queue = pool._call_queue
+    pool.shutdown(kill_workers=True)
+    if queue._thread is not None:
+        queue._thread.join(FEEDER_WAIT_S)
 
 
 def dask_cluster(address: str, cleanup: ExitStack) -> Executor:
