@@ -97,12 +97,12 @@ def replay(traces: tuple[str, ...], settings: dict[str, Any], as_json: bool, **o
 @checking_outputs
 def graph(scenario: str, settings: dict[str, Any], output: str | None, as_json: bool) -> None:
     """Show which functions call which, and how often."""
-    from tailtwin.traces import graphs
+    from tailtwin.traces import graph_views, graphs
 
     calls = graphs.call_graph(scenario, settings)
     if output is not None:
         graphs.save_graph(calls, output)
-    click.echo(graphs.as_json(calls).decode() if as_json else graphs.as_table(calls))
+    click.echo(graphs.as_json(calls).decode() if as_json else graph_views.as_table(calls))
 
 
 @click.command()

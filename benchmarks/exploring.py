@@ -9,7 +9,7 @@ import joblib
 
 import tailtwin
 from tailtwin.explore.cells import Cell
-from tailtwin.explore.comparison import combine
+from tailtwin.explore.combinations import combine
 
 RUN_S = 1.5  # simulated: about 96,000 requests a run
 SETTINGS = {"duration": f"{RUN_S}s", "warmup": "0s"}

@@ -17,7 +17,8 @@ from tailtwin.model.errors import InputError
 from tailtwin.model.files import write_whole
 from tailtwin.model.markup import as_html
 from tailtwin.model.result import Record, Result, version
-from tailtwin.traces.graphs import as_svg, call_graph
+from tailtwin.traces.graph_views import as_svg
+from tailtwin.traces.graphs import call_graph
 
 MOST_SCENARIO_LETTERS = 100_000
 MOST_GRAPH_BYTES = 2 * 2**20

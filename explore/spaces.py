@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tailtwin.explore.comparison import listed_values
+from tailtwin.explore.combinations import listed_values
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError, inside
 from tailtwin.model.tables import parse_value

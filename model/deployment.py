@@ -61,7 +61,7 @@ class Deployment:
         self.window_ns = self._window_ns()
         self.runtime = resolve_runtime(scenario.runtime)
         self.platform = resolve_platform(scenario.platform)
-        self.service_of = {name: function.service or name for name, function in scenario.functions.items()}
+        self.service_of = scenario.service_of
         # The functions that run their recorded calls.
         self.taped: dict[str, RecordedFunction]
         if like and (like.scenario.tape, like.scenario.requests) == (scenario.tape, scenario.requests):

@@ -15,6 +15,7 @@ from tailtwin.model.units import SECOND, US, format_ns
 MOST_FUNCTIONS = 20
 MOST_STEPS = 20
 UNWRAPPED_COLUMNS = 10_000
+_LATENCY_HEADERS = ("mean", "p50", "p90", "p99", "p99.9", "max")
 
 
 def as_text(view: RenderableType) -> str:
@@ -30,10 +31,12 @@ def line(text: object, style: str = "") -> Text:
     )
 
 
-def table(names: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    """Columns of `names`, then of `figures`, then one for remarks if any row has one more cell."""
+def table(
+    names: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[object]], last: str = ""
+) -> Table:
+    """Columns of `names`, then of `figures`, then `last`, or one for remarks if any row has one more cell."""
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for header in [*names, *figures]:
+    for header in [*names, *figures, *filter(None, [last])]:
         grid.add_column(line(header), justify="right" if header in figures else "left", no_wrap=True)
     for row in rows:
         grid.add_row(*map(line, row))
@@ -91,7 +94,7 @@ def result_view(result: Result) -> RenderableType:
         *map(line, _threading_lines(result)),
         *map(line, _measurement_lines(result)),
         line(""),
-        table([""], ["count", "mean", "p50", "p90", "p99", "p99.9", "max"], rows),
+        table([""], ["count", *_LATENCY_HEADERS], rows),
         *([line(f"{hidden:,} more functions are in --json.")] if hidden else []),
         *([Group("", _steps_table(result.load_steps))] if 1 < len(result.load_steps) <= MOST_STEPS else []),
         *assumption_lines(result),
@@ -143,12 +146,15 @@ def _measurement_lines(result: Result) -> Iterator[str]:
 
 
 def latency_table(latencies: dict[str, Latency]) -> Table:
-    rows = [[name, *map(time_text, latency.to_dict().values())] for name, latency in latencies.items()]
-    return table(["latency"], ["mean", "p50", "p90", "p99", "p99.9", "max"], rows)
+    return table(["latency"], _LATENCY_HEADERS, [[name, *_texts(own)] for name, own in latencies.items()])
 
 
 def _latency_row(name: str, count: int, latency: Latency) -> list[str]:
-    return [name, f"{count:,}", *[time_text(latency[figure]) for figure in latency.__struct_fields__]]
+    return [name, f"{count:,}", *_texts(latency)]
+
+
+def _texts(latency: Latency) -> list[str]:
+    return list(map(time_text, latency.to_dict().values()))
 
 
 def warnings_of(result: Result) -> Iterator[str]:

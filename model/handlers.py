@@ -19,14 +19,12 @@ class Handlers:
         functions = scenario.functions
         self.names = list(functions)
         self.index_of = {name: index for index, name in enumerate(functions)}
-        self.services = [function.service or name for name, function in functions.items()]
+        self.services = list(scenario.service_of.values())
         self.store = Store()
         self.scales = [function.scale for function in functions.values()]
         self.code = [
-            _load(name, function, live)
-            if services is None or (function.service or name) in services
-            else None
-            for name, function in functions.items()
+            _load(name, function, live) if services is None or service in services else None
+            for (name, function), service in zip(functions.items(), self.services, strict=True)
         ]
         self.errors: dict[str, str] = {}
 

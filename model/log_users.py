@@ -30,9 +30,10 @@ def log_users(scenario: Scenario, graph: CallGraph) -> frozenset[str]:
     ]
     callers = graph.digraph().subgraph(functions.keys() - foreign | set(users)).reverse(copy=False)
     users = [name for layer in nx.bfs_layers(callers, users) for name in layer]
-    foreign_services = {functions[name].service or name for name in foreign}
+    service_of = scenario.service_of
+    foreign_services = {service_of[name] for name in foreign}
     for name in users:
-        if (functions[name].service or name) in foreign_services:
+        if service_of[name] in foreign_services:
             raise InputError(f"functions.{name}: a service that uses the log can have only Python handlers")
         if functions[name].handler is not None and functions[name].steps is not None:
             raise InputError(

@@ -8,13 +8,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tailtwin.model.anchoring import anchor_paths
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.files import read_toml
 from tailtwin.model.func_config import GRPC_PREFIX, is_func_config, read_func_config, with_methods_written_out
-from tailtwin.model.languages import language_of, split_handler
 from tailtwin.model.load import Load, keys_unread_by
-from tailtwin.model.logbook import names_code
 from tailtwin.model.result import read_result
 from tailtwin.model.routines import with_routines_written_out
 from tailtwin.model.runtime import Runtime
@@ -83,7 +82,7 @@ def _checked(tables: dict[str, Any], folder: Path, settings: Settings) -> Scenar
     for key, value in settings.items():
         with inside(key):
             _override(tables, key_parts(key), plain(value))
-    _anchor_paths(tables, [Path.cwd(), folder])
+    anchor_paths(tables, [Path.cwd(), folder])
     tables = with_routines_written_out(_with_application(tables, Path.cwd()))
     if stray := next((key for key in tables if key in _TABLE_OF_KEY), None):
         raise InputError(f"unknown key {stray!r}; did you mean '{_TABLE_OF_KEY[stray]}.{stray}'?")
@@ -118,13 +117,6 @@ def read_tables(source: Source) -> tuple[dict[str, Any], Path]:
         path = _find(source)
         tables, folder = _read(path), path.parent
     return _with_application(tables, folder), folder
-
-
-def with_anchored_policies(policies: Mapping[str, Any]) -> dict[str, Any]:
-    """Policies by kind, with the files that they name made absolute."""
-    tables = {"policies": plain(dict(policies))}
-    _anchor_paths(tables, [Path.cwd()])
-    return tables["policies"]
 
 
 def name_of(source: Source) -> str:
@@ -166,7 +158,7 @@ def _looks_like_traces(path: Path) -> bool:
 
 def _with_application(tables: dict[str, Any], folder: Path, above: tuple[Path, ...] = ()) -> dict[str, Any]:
     """Lay the scenario over the file that its `application` names."""
-    _anchor_paths(tables, [folder])
+    anchor_paths(tables, [folder])
     if "application" not in tables:
         return tables
     name = str(tables.pop("application"))
@@ -209,54 +201,3 @@ def _override(tables: dict[str, Any], parts: list[str], value: Any) -> None:
         for key in keys_unread_by(value or Load().arrivals):
             set_key(tables, ["load", key], None)
     set_key(tables, parts, value)
-
-
-def _anchor_paths(tables: dict[str, Any], folders: list[Path]) -> None:
-    """Make every file that the scenario names absolute, in the first of `folders` that has it."""
-
-    def tables_in(parent: Any) -> list[dict[str, Any]]:
-        return (
-            [table for table in parent.values() if isinstance(table, dict)]
-            if isinstance(parent, dict)
-            else []
-        )
-
-    def place_of(file: str) -> str:
-        places = [os.path.normpath(folder / file) for folder in folders]
-        return next(filter(os.path.exists, places), places[0])
-
-    def anchored(handler: Any) -> Any:
-        if isinstance(handler, list) and handler and isinstance(handler[0], str):
-            return [anchored(handler[0]), *handler[1:]]
-        if not isinstance(handler, str):
-            return handler
-        home, language = split_handler(handler)[0], language_of(handler)
-        is_module = language == "Python" and not home.endswith(".py")
-        is_on_path = language == "program" and "/" not in home and not os.path.isfile(place_of(home))  # noqa: PTH113
-        return handler if is_module or is_on_path else place_of(home) + handler[len(home) :]
-
-    def anchor(table: Any, key: str, is_code: bool) -> None:
-        if isinstance(table, dict) and isinstance(written := table.get(key), str):
-            file, colon, name = written.rpartition(":") if is_code else (written, "", "")
-            if not is_code or file.endswith(".py"):
-                table[key] = place_of(file) + colon + name
-
-    anchor(tables, "tape", is_code=False)
-    for table in (tables.get("load"), tables.get("platform")):
-        anchor(table, "file", is_code=False)
-    if isinstance(logbook := tables.get("logbook"), dict):
-        anchor(logbook, "dir", is_code=False)
-        anchor(logbook, "database", is_code=names_code(str(logbook.get("database"))))
-    for function in tables_in(tables.get("functions")):
-        if "handler" in function:
-            function["handler"] = anchored(function["handler"])
-        allowance = function.get("sandbox")
-        if isinstance(allowance, dict) and isinstance(files := allowance.get("files"), list):
-            allowance["files"] = [place_of(file) if isinstance(file, str) else file for file in files]
-    swaps = tables["swaps"] if isinstance(tables.get("swaps"), list) else []
-    for policies in [owner.get("policies") for owner in (tables, *tables_in(tables.get("groups")))] + swaps:
-        for kind, policy in policies.items() if isinstance(policies, dict) else ():
-            anchor(policies, kind, is_code=True)
-            anchor(policy, "use", is_code=True)
-            if kind == "threading":
-                anchor(policy, "table", is_code=False)

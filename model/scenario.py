@@ -74,3 +74,7 @@ class Scenario(Table, kw_only=True):
     policies: Policies = field(default_factory=Policies)
     swaps: list[Swap] = []
     faults: list[Fault] = []
+
+    @property
+    def service_of(self) -> dict[str, str]:
+        return {name: function.service or name for name, function in self.functions.items()}

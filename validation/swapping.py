@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
+from tailtwin.model.anchoring import with_anchored_policies
 from tailtwin.model.certificate import Certificate, load_certificate
 from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.goals import parse_goals
 from tailtwin.model.pickling import modules_by_value, pickled
-from tailtwin.model.reading import with_anchored_policies
 from tailtwin.model.units import SECOND, nanoseconds
 from tailtwin.policies import INTERFACES
 from tailtwin.policies.choosing import name_of_policy

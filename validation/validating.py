@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import RenderableType
 
 from tailtwin.explore.answers import Answer
-from tailtwin.explore.comparison import Combination, Vary, combine
+from tailtwin.explore.combinations import Combination, Vary, combine
 from tailtwin.explore.ranking import is_load_key
 from tailtwin.model.certificate import Certificate
 from tailtwin.model.deployment import Deployment
