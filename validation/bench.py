@@ -1,13 +1,14 @@
 """Runs a study's simulations on every core, in processes that last from one batch to the next."""
 
-import signal
 import time
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self, TypeVar
 
 import loky
 
+from tailtwin.explore.executors import local_processes
 from tailtwin.model.errors import InputError
 from tailtwin.model.reading import Settings, Source
 from tailtwin.model.result import Result
@@ -24,21 +25,15 @@ class Bench:
             raise InputError(f"jobs must be 1 or more, not {jobs}")
         self.cpu_seconds = 0.0
         self._on_work = on_work
-        self._pool = None
-        if (jobs := jobs or loky.cpu_count()) > 1:
-            self._pool = loky.ProcessPoolExecutor(
-                jobs,
-                initializer=signal.signal,  # An interrupt is the parent's to handle.
-                initargs=(signal.SIGINT, signal.SIG_IGN),
-                env={"OMP_NUM_THREADS": "1"},
-            )
+        self._cleanup = ExitStack()
+        jobs = jobs or loky.cpu_count()
+        self._pool = local_processes(jobs, self._cleanup) if jobs > 1 else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._pool:
-            self._pool.shutdown(kill_workers=True)
+        self._cleanup.close()
 
     def map(self, function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) -> list[T]:
         """`function(*arguments)` for each of `calls`, in order."""
