@@ -16,6 +16,7 @@ from typing import Any, Protocol
 
 from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.pickling import pickled
+from tailtwin.real.processes import reuse_large_blocks
 
 MAX_WARY_BYTES = 2**20
 
@@ -126,6 +127,7 @@ class _WaryUnpickler(pickle.Unpickler):
 
 def _main() -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    reuse_large_blocks()
     parent = Parent(int(sys.argv[1]))
     sys.path[:] = parent.request()
     try:

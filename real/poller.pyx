@@ -30,6 +30,7 @@ from tailtwin.real.linux cimport (
     epoll_wait,
     eventfd_write,
     exchange,
+    load,
     sched_yield,
     timerfd_create,
     timerfd_settime,
@@ -108,7 +109,8 @@ cdef class Poller:
         if self.polls:
             return self._spin(until_ns)
         cdef bint spins = self.spin_ns and should_spin(self.spinner, began_ns)
-        if spins:
+        cdef bint may_spin = self.spin_ns and began_ns >= self.spinner.paused_until_ns
+        if spins or (may_spin and _is_amid_message(self.hot, self.hot_count)):
             self._spin(min(until_ns, began_ns + self.spin_ns))
         if not self.ready_count and self.now_ns < until_ns:
             self._sleep(until_ns)
@@ -175,7 +177,7 @@ cdef class Poller:
     cdef void _scan(self) noexcept nogil:
         cdef int place
         for place in range(self.hot_count):
-            if has_unread(self.hot[place]):
+            if has_unread(self.hot[place]) or _has_new_room(self.hot[place]):
                 self._list(self.hot[place])
 
     cdef void _heat(self, Link* link) noexcept nogil:
@@ -201,6 +203,20 @@ cdef class Poller:
         if not link.is_ready:
             link.is_ready, self.ready[self.ready_count] = True, link
             self.ready_count += 1
+
+
+cdef inline bint _has_new_room(Link* link) noexcept nogil:
+    """For what a ring could not take. Its doorbell says so too, but a thread that spins seldom asks."""
+    return length(link.output) and not link.broken and load(link.outward.taken) != link.taken_by_reader
+
+
+cdef bint _is_amid_message(Link** rings, int count) noexcept nogil:
+    """One that is longer than its ring goes in turns, which come far sooner than a sleep would end."""
+    cdef int place
+    for place in range(count):
+        if length(rings[place].input) or length(rings[place].output):
+            return True
+    return False
 
 
 cdef int _control(int epoll_fd, int operation, int fd, uint32_t events, Link* link) except -1 nogil:

@@ -12,6 +12,10 @@ cdef extern from "<sys/prctl.h>":
     const int PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_TIMERSLACK
     int prctl(int option, ...)
 
+cdef extern from "<malloc.h>":
+    const int M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
+    int mallopt(int parameter, int value)
+
 cdef extern from "<time.h>":
     int clock_getcpuclockid(pid_t pid, clockid_t* clock)
 
@@ -50,6 +54,12 @@ def name_thread(str name):
 def sharpen_timers():
     """By default the kernel lets this thread's sleeps run 50 us over."""
     prctl(PR_SET_TIMERSLACK, <unsigned long>1)
+
+
+def reuse_large_blocks():
+    """A large payload takes twice as long if its buffers go back to the kernel, as they do by default."""
+    mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it may be
+    mallopt(M_TRIM_THRESHOLD, 64 << 20)
 
 
 def shorten_slice():
