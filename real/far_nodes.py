@@ -13,7 +13,7 @@ from itertools import count
 from typing import Any
 
 from tailtwin.model.deployment import Deployment
-from tailtwin.model.errors import EngineError, InputError
+from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.plan import Plan
 from tailtwin.model.reading import deploy
 from tailtwin.model.runtime import MAX_NODES
@@ -147,7 +147,7 @@ class FarNodes(Roster):
                 member = await self._join(address)
                 complaint = ""
                 self.log(f"the engine {address} has joined")
-            except (OSError, EngineError, InputError) as error:
+            except (OSError, EngineError, InputError, PolicyError) as error:
                 if complaint != (complaint := str(error) or "it does not answer") and not before:
                     self.log(f"the engine {address} cannot be joined: {complaint}")
             self._dialled[address].set()

@@ -105,6 +105,7 @@ class Front:
         await self.roster.stop()
         with self.hub:
             self.hub.forget(self.gateway)
+        self._keeper.stop()
         os.close(self.blueprint.joins_fd)
         if self.log:
             await self.log.stop()

@@ -47,8 +47,13 @@ class Keeper:
         self._kept = {kind: deque([_keep(kind, chosen[kind])], KEPT_POLICIES) for kind in deciders}
         self._prepared: dict[str, tuple[_Kept, Policy]] = {}
         self._watchdog: threading.Thread | None = None
+        self._has_stopped = threading.Event()
         for decider_kind, decider in deciders.items():
             self._watch_if_needed(decider.policy_of(decider_kind))
+
+    def stop(self) -> None:
+        """Once its deciders have no more to decide."""
+        self._has_stopped.set()
 
     def names(self) -> dict[str, str]:
         return {kind: kept[-1].name for kind, kept in self._kept.items()}
@@ -106,8 +111,7 @@ class Keeper:
     def _watch(self) -> None:
         """On a thread of its own: a policy that loops holds the lock, for which any other may be waiting."""
         first_seen: dict[str, tuple[Policy, int, float, float]] = {}
-        while True:
-            time.sleep(GLANCE_S)
+        while not self._has_stopped.wait(GLANCE_S):
             for kind, decider in self._deciders.items():
                 policy = decider.policy_of(kind)
                 if (turn := policy.consultations) % 2:

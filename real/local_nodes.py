@@ -76,7 +76,7 @@ class LocalNodes(Roster):
         while self.deployment.group_of(member.slot) not in self.deployment.scaled_groups:
             try:
                 member = await self._start(member.slot, self._is_out[member.slot])
-            except (EngineError, InputError, PolicyError) as error:
+            except (OSError, EngineError, InputError, PolicyError) as error:
                 self.log(f"an engine cannot be started again: {error}")
                 await asyncio.sleep(RESTART_PAUSE_S)
                 continue

@@ -50,7 +50,11 @@ class Node:
         policies = blueprint.deployment.group_of(index).policies
         kinds = [kind for kind in ("concurrency", "ordering", "threading") if kind in policies]
         self.keeper = Keeper(hub, dict.fromkeys(kinds, self.engine), policies)
-        self.start, self.stop = self._supervisor.start, self._supervisor.stop
+        self.start = self._supervisor.start
+
+    async def stop(self) -> None:
+        await self._supervisor.stop()
+        self.keeper.stop()
 
     async def ask(self, method: str, *arguments: Any) -> Any:
         return await invoke(self, method, arguments)

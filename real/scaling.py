@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from tailtwin.model.deployment import NodeGroup
-from tailtwin.model.errors import EngineError, InputError
+from tailtwin.model.errors import EngineError, InputError, PolicyError
 from tailtwin.model.sampler import subkey
 from tailtwin.model.units import SECOND
 from tailtwin.policies.autoscaler import Autoscaler, Changes
@@ -104,7 +104,7 @@ class Fleets:
     async def _carry_out(self, change: Awaitable[Any], launching: set[int], slot: int) -> None:
         try:
             await change
-        except (EngineError, InputError) as error:
+        except (OSError, EngineError, InputError, PolicyError) as error:
             self._roster.log(f"the scaler's change failed: {error}")
         finally:
             launching.discard(slot)

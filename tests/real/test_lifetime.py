@@ -112,7 +112,8 @@ def test_the_block_ends_the_engine_even_if_it_raises():
 
 
 def test_a_deployment_leaves_no_descriptor_and_no_thread_of_the_one_before():
-    scenario = application("echo")
+    own = Path(__file__).with_name("swap_policies.py")  # A user's policy has a thread to watch it.
+    scenario = application("echo") | {"policies": {"ordering": f"{own}:Roomy", "balancer": f"{own}:LastNode"}}
     with tailtwin.serve(scenario) as server:
         engine = psutil.Process(server.status().pid)
         fds, threads = engine.num_fds(), engine.num_threads()
