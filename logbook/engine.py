@@ -34,6 +34,7 @@ class Engine(Role):
         self._cuts_known: list[int] = []
         self._floors_kept: dict[str, int] = {}  # by storage node: the version that it has on disk
         self._changed: dict[str, None] = {}  # the libraries' books
+        self._untended: dict[str, None] = {}  # those of them that only another term can make this engine's
         index.clear()
         self.handlers = {
             Cut: self._on_cut,
@@ -62,15 +63,15 @@ class Engine(Role):
 
     def take_changed_books(self) -> list[str]:
         """The libraries' books that this engine tends, and that have changed since it was last asked."""
-        books = list(filter(self.tends, self._changed))
-        for book in books:
-            del self._changed[book]
-        return books
+        changed, self._changed = self._changed, {}
+        self._untended |= dict.fromkeys(book for book in changed if not self.tends(book))
+        return list(filter(self.tends, changed))
 
     def on_term(self, term: Term) -> None:
         answers = [self._appender.on_cut(ending) for ending in term.endings]
         super().on_term(term)
         self._cuts_known = [0] * len(term.logs)
+        self._changed, self._untended = self._untended | self._changed, {}
         self._appender.on_term(term)
         self._follower.on_term()
         self._reader.on_term()

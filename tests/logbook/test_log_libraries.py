@@ -214,3 +214,25 @@ async def test_a_long_wait_lasts_its_time_and_leaves_no_alarm_if_it_is_answered(
     began_ns = stage.env.now
     assert await ctx.log.read_next(tag="absent", timeout="1500ms") is None
     assert 1500 * MS <= stage.env.now - began_ns < 1501 * MS
+
+
+@story
+async def test_try_lock_fails_only_while_another_workflow_has_the_lock(stage, ctx):
+    async def attempt(ctx, payload):
+        return b"taken" if await ctx.flow.try_lock("door") else b"held"
+
+    stage.handlers["attempt"] = attempt
+    assert await ctx.flow.try_lock("door")
+    assert await stage.call("attempt", b"", ctx.bequest()) == b"held"
+    await ctx.flow.unlock("door")
+    assert [await stage.call("attempt", b"", ctx.bequest()) for _ in range(2)] == [b"taken"] * 2
+
+
+def test_an_engine_takes_up_the_books_that_changed_while_another_tended_them():
+    stage = Stage(1, EAGER | {"gc_interval": "1h"}, engines=2)
+    first, second = stage.cluster.engines
+    stage.run(Invocation(stage.port(1), "test", b"", Heritage("book"), "").store.put("page", {"a": 1}))
+    assert second.engine.take_changed_books() == []
+    stage.cluster.stop(first)
+    stage.env.run(until=stage.env.now + 50 * MS)
+    assert second.engine.take_changed_books() == ["book\0store"]
