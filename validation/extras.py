@@ -9,6 +9,7 @@ from statistics import median
 from typing import Any
 
 from tailtwin.model.deployment import Deployment
+from tailtwin.model.errors import EngineError
 from tailtwin.model.languages import PLATFORM_KEYS, language_of
 from tailtwin.model.result import Result
 from tailtwin.model.units import US
@@ -52,8 +53,14 @@ class Extras:
             self._probes["log"] = self._scenario({"steps": [{"append": "0B"}]}) | {"logbook": {}}
 
     def run_round(self) -> None:
-        for name, scenario in self._probes.items():
-            self._results[name].append(measure(scenario))
+        for name, scenario in list(self._probes.items()):
+            try:
+                self._results[name].append(measure(scenario))
+            except EngineError as error:
+                if name not in PLATFORM_KEYS.values():
+                    raise
+                self.warnings.append(f"`{name}` is not measured, as its probe cannot be run: {error}")
+                del self._probes[name], self._results[name]
         for size_bytes, count in ((SMALL_BYTES, 500), (LARGE_BYTES, 50)) if "log" in self._probes else ():
             self._syncs_ns[size_bytes] += syncs_ns(size_bytes, round(count * self._effort))
 
