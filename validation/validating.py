@@ -118,7 +118,10 @@ def validate(
         def fit(deployment: Deployment) -> Deployment:
             with inside(name_of(scenario)):
                 own = on_this_host(deployment, scale_to_host)[0].scenario
-            return deploy(own, {"load.generator": "local", "platform": merged(platform, own.platform)})
+            settings: dict[str, Any] = {"load.generator": "local", "platform": merged(platform, own.platform)}
+            if own.logbook is not None:  # A live run embeds the log, so a simulated one is to as well.
+                settings["logbook.storage_nodes"] = None
+            return deploy(own, settings)
 
         return combine(scenario, vary, fixed, MOST_CELLS, fit)
 
@@ -222,9 +225,8 @@ class _Rounds:
 
     def _live_run(self, index: int, record: bool = False) -> live.Run:
         _, deployment, capacity_rps = self._combinations[index]
-        if (
-            deployment.scenario.logbook is not None
-        ):  # As in the simulator, it starts empty: never the real one.
+        if deployment.scenario.logbook is not None:
+            # As in the simulator, it starts empty: never the real one.
             deployment = deploy(
                 deployment.scenario, {f"logbook.{key}": None for key in ("dir", "zookeeper", "database")}
             )

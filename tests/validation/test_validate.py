@@ -12,6 +12,7 @@ import tailtwin
 from tailtwin.cli import main
 from tailtwin.model.reading import deploy
 from tailtwin.validation import validating
+from tailtwin.validation.extras import Extras
 from tailtwin.validation.judging import judge
 from tailtwin.validation.validating import conclude
 
@@ -153,6 +154,16 @@ def test_a_calibration_is_a_platform(tmp_path):
         assert (language in calibration.platform) == bool(shutil.which(language))
 
 
+@two_cores
+def test_a_language_that_does_not_work_is_left_out_of_a_calibration_with_a_warning(tmp_path, monkeypatch):
+    for tool in ("go", "node"):
+        (tmp_path / tool).symlink_to(shutil.which("false"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    extras = Extras(["go", "node"], 0.1, tmp_path)
+    extras.run_round()
+    assert (extras.costs({}), len(extras.warnings)) == ({}, 2)
+
+
 @pytest.mark.parametrize(("handler", "cost_us"), [("./program", 10), ("f.js", 30), ("libf.so", 0)])
 def test_a_worker_pays_for_its_language_with_each_message_that_it_takes(handler, cost_us):
     functions = {"f": {"handler": handler, "steps": [{"call": "g"}]}, "g": {"steps": [{"work": "100us"}]}}
@@ -172,3 +183,9 @@ def test_the_logs_costs_are_the_platforms_unless_the_scenario_gives_its_own():
     )
     assert tailtwin.simulate(scenario).latency_us.p50 == pytest.approx(1300, rel=0.01)
     assert tailtwin.simulate(scenario, {"logbook.costs.inner": "0s"}).latency_us.mean == pytest.approx(1000)
+
+
+def test_a_log_is_validated_as_the_engine_runs_it_and_not_as_a_cluster(simulated_engine):
+    embedded = leaf(functions={"f": {"steps": [{"append": "1KB"}]}}, load={"rate": 100}, logbook={})
+    (cell,) = tailtwin.validate(embedded, set={"logbook.storage_nodes": 3}).cells
+    assert cell.simulated.latency_us.p50 == tailtwin.simulate(embedded).latency_us.p50
