@@ -207,9 +207,14 @@ def beside_json_load(path):
 
 
 def alone(path):
-    read_s, import_s = seconds(read=partial(read, path), fit=partial(tailtwin.import_traces, path))
+    fit = partial(tailtwin.import_traces, path)
+    read_s, import_s, steps_s = seconds(
+        read=partial(read, path), fit=fit, steps=partial(fit, steps_only=True)
+    )
     count = len(read(path))
-    print(f"{path.name:34} {count / read_s:,.0f} read a second, {count / import_s:,.0f} fitted")
+    print(
+        f"{path.name:34} {count / read_s:,.0f} read a second; import {import_s:.1f} s, or {steps_s:.1f} s as steps"
+    )
 
 
 def replay_beside_fit(path):

@@ -61,20 +61,20 @@ class CallGraphRows:
 
     def _close_up(self, cells: Cells, later_keys: list[str]) -> None:
         """Two ids with a bare comma between them push the later cells along. The first id is kept."""
-        is_pushed = pl.Series(cells.has_surplus())
+        is_pushed, has_comma = cells.has_surplus(), cells.frame["rpcid"].str.contains(",", literal=True)
         if is_pushed.any():
-            is_other = is_pushed & ~cells.text(later_keys[0]).str.contains(_PATH)
+            is_other = is_pushed & ~cells.text(later_keys[0]).str.contains(_PATH).to_numpy()
             cells.refuse_any(is_other, SURPLUS, "lies beyond the last column")
             cells.frame = cells.frame.with_columns(
-                pl.when(is_pushed).then(following).otherwise(key).alias(key)
+                pl.when(pl.Series(is_pushed)).then(following).otherwise(key).alias(key)
                 for key, following in pairwise(later_keys)
             )
-        has_comma = cells.frame["rpcid"].str.contains(",", literal=True).fill_null(False)
         if has_comma.any():
             is_number = cells.text("rpcid").str.contains(r"^\d+,\d+$")
             cells.refuse_any(is_number, "rpcid", "was saved as a number; keep that column as text")
             cells.frame = cells.frame.with_columns(pl.col("rpcid").str.replace(",.*", ""))
-        self._intake.repairs[Repair.COMMA_IN_RPC_ID] += int((is_pushed | has_comma).sum())
+            is_pushed = is_pushed | has_comma.fill_null(False).to_numpy()
+        self._intake.repairs[Repair.COMMA_IN_RPC_ID] += int(is_pushed.sum())
 
     def _fill(self, rows: Column, cells: Cells) -> None:
         spans, given = self._intake.spans, cells.frame.columns

@@ -213,17 +213,17 @@ class Table:
         names = [key if key in keys else f"#{at}" for at, key in enumerate(self._keys)]
         line, rest = self._first_line, b""
         ruler = (self.separator * len(names)).encode() + self._line_end  # tells polars how wide the rows are
+
+        def parsed(rows: bytes) -> pl.DataFrame:
+            """`rows` is freed at once, so that the next block takes its memory and no fresh pages."""
+            schema, end = dict.fromkeys([*names, SURPLUS], pl.String), self._line_end.decode()
+            scan = pl.scan_csv(rows, has_header=False, separator=self.separator, eol_char=end, schema=schema)
+            return scan.select(*keys, SURPLUS).collect()[1:]
+
         while (block := self._stream.read(BLOCK_BYTES)) or rest:
             cut = self._end_of_rows(block, rest.count(b'"'))
             if cut or not block:
-                rows = pl.scan_csv(
-                    b"".join([ruler, rest, memoryview(block)[:cut]]),
-                    has_header=False,
-                    separator=self.separator,
-                    eol_char=self._line_end.decode(),
-                    schema=dict.fromkeys([*names, SURPLUS], pl.String),
-                )
-                frame = rows.select(*keys, SURPLUS).collect()[1:]
+                frame = parsed(b"".join([ruler, rest, memoryview(block)[:cut]]))
                 yield frame.with_row_index(_ROW, line)
                 line, rest = line + len(frame), b""
             if len(rest := rest + block[cut:]) > MAX_ROW_BYTES:
