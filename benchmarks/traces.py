@@ -211,10 +211,8 @@ def alone(path):
     read_s, import_s, steps_s = seconds(
         read=partial(read, path), fit=fit, steps=partial(fit, steps_only=True)
     )
-    count = len(read(path))
-    print(
-        f"{path.name:34} {count / read_s:,.0f} read a second; import {import_s:.1f} s, or {steps_s:.1f} s as steps"
-    )
+    reading = f"{len(read(path)) / read_s:,.0f} read a second"
+    print(f"{path.name:34} {reading}; the import takes {import_s:.1f} s, or {steps_s:.1f} s with steps only")
 
 
 def replay_beside_fit(path):
