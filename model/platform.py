@@ -30,6 +30,8 @@ class Channel(Table, frozen=True):  # type: ignore[misc]
     per_kb: Duration = "0s"  # at each end, for a payload that does not fit in the message
     overflow: Duration = "0s"  # at each end, to set up the buffer for such a payload
     inline: Size = "960B"  # what fits: a message is 1 KB, with a header of 64 bytes
+    capacity: Size = "64KB"  # a longer payload goes through in turns, and no longer stays in the cache
+    per_kb_beyond: Duration = "0s"  # more, at each end, for what lies beyond the capacity
     doorbell: Duration = "0s"  # at each end, only if the receiver sleeps
 
 
@@ -155,7 +157,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "interrupts_per_second": 1270,
         "interrupt": "7us",
         "pipe": {"send": "1.7us", "receive": "1.7us", "overflow": "15us", "per_kb": "100ns"},
-        "ring": {"send": "100ns", "receive": "100ns", "per_kb": "100ns", "doorbell": "750ns"},
+        "ring": {
+            "send": "100ns",
+            "receive": "100ns",
+            "per_kb": "100ns",
+            "per_kb_beyond": "100ns",
+            "doorbell": "750ns",
+        },
         "tcp": {"send": "6.5us", "receive": "6.5us", "per_kb": "250ns"},
         "mailbox": {"send": "100ns", "receive": "100ns", "doorbell": "750ns"},
         "epoll": "750ns",

@@ -13,7 +13,7 @@ from cython.cimports.tailtwin.policies.records import NONE, PENDING, RUNNING
 from cython.cimports.tailtwin.policies.scheduler import Scheduler
 from cython.cimports.tailtwin.policies.tasks import BEGIN, REPLY
 from cython.cimports.tailtwin.sim import engine, workers
-from cython.cimports.tailtwin.sim.messages import Handler, Task, Thread, Threads
+from cython.cimports.tailtwin.sim.messages import Handler, Task, Thread, Threads, copy_ns
 from cython.cimports.tailtwin.sim.records import (
     Job,
     Node,
@@ -200,4 +200,7 @@ def _ahead_of_agenda(thread: Thread, task: Task, handler: Handler) -> int:
 
 def _passing_ns(thread: Thread, task: Task) -> int:
     """What it costs to put a payload in the table, or to take it out."""
-    return cython.cast(cython.longlong, task.size_bytes * node_of(thread).wiring.start.copy_ns_per_byte)
+    wiring = node_of(thread).wiring
+    if task.size_bytes <= wiring.start.inline_bytes:
+        return copy_ns(wiring.turn, task.size_bytes)
+    return copy_ns(wiring.start, task.size_bytes)

@@ -23,6 +23,8 @@ cdef struct Route:
     int64_t inline_bytes
     int64_t overflow_ns
     double copy_ns_per_byte
+    int64_t capacity_bytes
+    double beyond_ns_per_byte
     double wire_ns_per_byte
     Sampler latency[1]
 
@@ -108,6 +110,14 @@ cdef inline Task* take(Tasks* tasks) noexcept nogil:
     cdef Task* task = tasks.first
     tasks.first = task.next
     return task
+
+
+cdef inline int64_t copy_ns(Route* route, int64_t size_bytes) noexcept nogil:
+    """What a payload costs each end."""
+    if size_bytes <= route.inline_bytes:
+        return 0
+    cdef double beyond_ns = max(0, size_bytes - route.capacity_bytes) * route.beyond_ns_per_byte
+    return route.overflow_ns + <int64_t>(size_bytes * route.copy_ns_per_byte + beyond_ns)
 
 
 cdef inline bint is_behind(Thread* thread) noexcept nogil:

@@ -15,7 +15,6 @@ cdef int _spin(Thread* thread) except -1 nogil
 cdef int _on_turn_end(Thread* thread) except -1 nogil
 cdef int _burst(Thread* thread, Task* task, int64_t cost_ns) except -1 nogil
 cdef int _on_burst_end(void* target) except -1 nogil
-cdef int64_t _copy_ns(Task* task) noexcept nogil
 cdef int _on_sent(Thread* sender, Task* task) except -1 nogil
 cdef int _on_rung(Thread* sender, Task* task) except -1 nogil
 

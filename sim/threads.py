@@ -25,6 +25,7 @@ from cython.cimports.tailtwin.sim.messages import (
     Task,
     Thread,
     append,
+    copy_ns,
     is_behind,
     prepend,
     run_in_line,
@@ -144,7 +145,7 @@ def send_at_cost(sender: Thread, task: Task, route: Route, to: Thread) -> int:
         append(sender.agenda, task)
         return 0
     task.route, task.to, task.delay_ns = route, to, 0
-    task.cost_ns, task.run = route.send_ns + _copy_ns(task), _on_sent
+    task.cost_ns, task.run = route.send_ns + copy_ns(route, task.size_bytes), _on_sent
     if sender.outside:
         return transmit(task)
     if not task.cost_ns and not is_behind(sender):
@@ -159,14 +160,6 @@ def send_after(thread: Thread, task: Task, route: Route, delay_ns: int) -> int:
     task.cost_ns, task.run = route.send_ns, _on_sent
     append(thread.agenda, task)
     return 0
-
-
-def _copy_ns(task: Task) -> int:
-    if task.size_bytes <= task.route.inline_bytes:
-        return 0
-    return task.route.overflow_ns + cython.cast(
-        cython.longlong, task.size_bytes * task.route.copy_ns_per_byte
-    )
 
 
 def _on_sent(sender: Thread, task: Task) -> int:
@@ -206,7 +199,10 @@ def deliver(target: object) -> int:
     thread, route = task.to, task.route
     if cython.unlikely(task.trail):
         trace_delivery(task)
-    task.cost_ns, task.run = route.receive_ns + route.handle_ns + _copy_ns(task), route.handler
+    task.cost_ns, task.run = (
+        route.receive_ns + route.handle_ns + copy_ns(route, task.size_bytes),
+        route.handler,
+    )
     if thread.outside:
         return thread.intercept(thread, task) if thread.intercept else route.handler(thread, task)
     append(thread.inbox, task)

@@ -22,6 +22,8 @@ from tailtwin.model.platform import Channel, Platform
 from tailtwin.model.runtime import Runtime
 from tailtwin.model.units import nanoseconds, size_bytes
 
+TASK_PAYLOAD = "4KB"
+
 
 class Leg(NamedTuple):
     """How a route is carried."""
@@ -115,7 +117,8 @@ def price_languages(world: World, wiring: Wiring, deployment: Deployment, group:
 def _wire_executors(world: World, wiring: Wiring, platform: Platform) -> int:
     """Calls and replies go through the table, in shared memory. Only the word to look at it is a message."""
     dispatch_ns, worker_ns = nanoseconds(platform.dispatch), nanoseconds(platform.worker)
-    within = Leg(Channel(per_kb=platform.ring.per_kb))
+    # A payload that does not fit its task goes through a file in memory, as one that overflows a pipe does.
+    within = Leg(Channel(inline=TASK_PAYLOAD, overflow=platform.pipe.overflow, per_kb=platform.pipe.per_kb))
     _fill(world, wiring.start, executors.on_start, within, 0)
     _fill(world, wiring.finish, executors.on_finish, within, 0)
     _fill(world, wiring.invoke, executors.on_call, within, dispatch_ns)
@@ -150,10 +153,13 @@ def _fill(world: World, route: Route, handler: Handler, leg: Leg, handle_ns: int
     route.epoll_ns, route.doorbell_ns = nanoseconds(leg.epoll), nanoseconds(leg.channel.doorbell)
     route.inline_bytes, route.overflow_ns = size_bytes(leg.channel.inline), nanoseconds(leg.channel.overflow)
     route.copy_ns_per_byte = nanoseconds(leg.channel.per_kb) / 1024
+    route.capacity_bytes = size_bytes(leg.channel.capacity)
+    route.beyond_ns_per_byte = nanoseconds(leg.channel.per_kb_beyond) / 1024
     route.wire_ns_per_byte = nanoseconds(leg.wire_per_kb) / 1024
     fill_sampler(route.latency, cython.cast(Arena, world.arena), times(leg.latency), 1)
     fixed_ns = (
         route.send_ns + route.receive_ns + handle_ns + route.epoll_ns + route.doorbell_ns + route.overflow_ns
     )
-    route.free = is_zero(route.latency) and not (fixed_ns or route.copy_ns_per_byte or route.wire_ns_per_byte)
+    ns_per_byte = route.copy_ns_per_byte + route.beyond_ns_per_byte + route.wire_ns_per_byte
+    route.free = is_zero(route.latency) and not (fixed_ns or ns_per_byte)
     return 0

@@ -15,6 +15,7 @@ from tailtwin.model.errors import InputError, unknown
 from tailtwin.model.files import check_writable, write_whole
 from tailtwin.model.platform import resolve_platform
 from tailtwin.model.result import Record
+from tailtwin.model.tables import key_parts, merged, set_key
 from tailtwin.model.units import US, format_ns
 from tailtwin.real.host import host_cpus
 from tailtwin.real.host_costs import HostProbes
@@ -27,6 +28,7 @@ BUSY_CORES = 0.1  # other programs that use more than this disturb a measurement
 TWO_SPEEDS = 1.15
 CHAIN_CALLS = 8
 EMPTY_RATE_RPS = 2000
+PAYLOADS = {"per_kb": "48KB", "per_kb_beyond": "512KB"}  # that show these costs of a ring
 
 
 class Calibration(Record):
@@ -80,7 +82,7 @@ def calibrate(
             if progress:
                 progress((done + 1) / rounds)
     platform = probes.platform()
-    platform |= empties.own_costs(platform)
+    platform = empties.with_own_costs(platform)
     platform |= more.costs(platform)
     resolve_platform(platform)
 
@@ -136,17 +138,24 @@ class _Empties:
             for name, functions in applications.items()
         }
         # Unpinned, since much of what its lock costs is that its threads take it on different cores.
+        # It cannot poll, so clients enough to keep the cores from idling stand in for that.
         self._scenarios["mid-tier"] = self._scenarios["chain"] | {
             "runtime": {"preset": "mutune", "cores": 2, "workers": 1},
+            "load": {"arrivals": "closed", "clients": 4, "generator": "local"},
             "policies": {"threading": "SIB4"},
         }
+        for cost, size in PAYLOADS.items():
+            self._scenarios[cost] = self._scenarios["leaf"] | {
+                "functions": {"leaf": {"steps": [], "input_size": size, "output_size": size}},
+                "load": {"arrivals": "closed", "clients": 1, "generator": "local"},
+            }
         self._measured_us: dict[str, list[float]] = {name: [] for name in self._scenarios}
 
     def run_round(self) -> None:
         for name, scenario in self._scenarios.items():
             self._measured_us[name].append(measure(scenario).latency_us.p50 or 0)
 
-    def own_costs(self, platform: dict[str, Any]) -> dict[str, str]:
+    def with_own_costs(self, platform: dict[str, Any]) -> dict[str, Any]:
         costs = dict.fromkeys(("generator", "gateway", "dispatch", "worker", "handler"), "0ns")
         left_ns = {name: self._left_ns(name, platform | costs) for name in ("leaf", "chain", "handler")}
         # A call within the node is two messages for the dispatcher and two for workers. A request has three
@@ -156,12 +165,18 @@ class _Empties:
         handler_ns = max(0, left_ns["handler"] - left_ns["chain"]) / CHAIN_CALLS
         own_ns = (outer_ns, outer_ns, inner_ns, inner_ns, handler_ns)
         costs = {key: f"{round(cost_ns)}ns" for key, cost_ns in zip(costs, own_ns, strict=True)}
-        # How often a request waits for the mid-tier's lock is the simulator's to say.
-        free_ns, held_ns = [
-            self._left_ns("mid-tier", platform | costs | {"server_lock": hold}) for hold in ("0s", "1us")
-        ]
-        return costs | {"server_lock": f"{round(US * max(0, free_ns) / max(US, free_ns - held_ns))}ns"}
+        platform = merged(platform, costs)
+        for name, key in [*((cost, f"ring.{cost}") for cost in PAYLOADS), ("mid-tier", "server_lock")]:
+            set_key(platform, key_parts(key), self._cost_of(name, platform, key))
+        return platform
 
-    def _left_ns(self, name: str, platform: dict[str, Any]) -> float:
-        simulated_us = simulate(self._scenarios[name] | {"platform": platform}).latency_us.p50 or 0
+    def _cost_of(self, name: str, platform: dict[str, Any], key: str) -> str:
+        """How often a request pays that cost, or waits for it, is the simulator's to say."""
+        free_ns, paid_ns = [
+            self._left_ns(name, platform, {f"platform.{key}": cost}) for cost in ("0s", "1us")
+        ]
+        return f"{round(US * max(0, free_ns) / max(US, free_ns - paid_ns))}ns"
+
+    def _left_ns(self, name: str, platform: dict[str, Any], settings: dict[str, str] | None = None) -> float:
+        simulated_us = simulate(self._scenarios[name] | {"platform": platform}, settings).latency_us.p50 or 0
         return (median(self._measured_us[name]) - simulated_us) * US

@@ -33,6 +33,18 @@ def test_a_ring_rings_its_doorbell_only_for_a_sleeper(waiting, latency_us):
     assert latency == 50 + latency_us
 
 
+def test_what_lies_beyond_a_channel_s_capacity_costs_more():
+    functions = {"f": {"steps": [], "input_size": "100KB"}}
+    pipe = {"per_kb": "1us", "capacity": "64KB", "per_kb_beyond": "2us"}
+    assert alone(functions, {"pipe": pipe}) == 2 * (100 + 2 * 36)
+
+
+@pytest.mark.parametrize(("size", "latency_us"), [("4KB", 0), ("5KB", 2 * (10 + 5))])
+def test_a_payload_that_overflows_an_executor_s_task_costs_as_on_a_pipe(size, latency_us):
+    functions = {"f": {"steps": [], "input_size": size}}
+    assert alone(functions, {"pipe": {"overflow": "10us", "per_kb": "1us"}}, preset="pyrosome") == latency_us
+
+
 @pytest.mark.parametrize(("gateway", "hops"), [("remote", 4), ("local", 2), ("embedded", 2)])
 def test_the_network_is_crossed_for_each_machine_on_the_way(gateway, hops):
     assert alone(CALLER, {"network": "50us"}, gateway=gateway) == 50 * hops
