@@ -79,10 +79,18 @@ def application_digest(written: dict[str, Any]) -> str:
     """Of a scenario as written. A handler's file counts by its content, wherever it lies."""
     application = application_of(written)
     application["functions"] = {
-        name: function | {"handler": _by_content(function.get("handler"))}
+        name: _without_defaults(function) | {"handler": _by_content(function.get("handler"))}
         for name, function in application["functions"].items()
     }
     return hashlib.sha256(msgspec.json.encode(application, order="sorted")).hexdigest()
+
+
+def _without_defaults(value: Any) -> Any:
+    """Steps are copied as they were given, so they may still spell out a chance or a weight of 1."""
+    if isinstance(value, dict):
+        kept = [key for key in value if key not in ("chance", "weight") or value[key] != 1]
+        return {key: _without_defaults(value[key]) for key in kept}
+    return list(map(_without_defaults, value)) if isinstance(value, list) else value
 
 
 def _by_content(handler: Any) -> Any:

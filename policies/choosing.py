@@ -50,13 +50,13 @@ def new_policy(kind: str, chosen: Any) -> Any:
             ) from error
 
 
-def loaded(kind: str, chosen: Any) -> Any:
+def loaded(kind: str, chosen: Any, source: str | None = None) -> Any:
     """The same choice, with its class in place of a name, so that no file is read again."""
     table = chosen if isinstance(chosen, dict) else {"use": chosen}
     with inside(f"policies.{kind}"):
         if not isinstance(use := table["use"], str):
             return chosen
-        return _sizes_in(kind, use) | table | {"use": _named(kind, use)}
+        return _sizes_in(kind, use) | table | {"use": _named(kind, use, source)}
 
 
 def is_built_in(policy: Policy) -> bool:
@@ -100,9 +100,9 @@ def _sizes_in(kind: str, use: Any) -> dict[str, int]:
     return threads_named(use).sizes if is_sized else {}
 
 
-def _named(kind: str, name: str) -> Any:
+def _named(kind: str, name: str, source: str | None = None) -> Any:
     if ":" in name or name.endswith(".py"):
-        return load_named(name)
+        return load_named(name, source)
     if kind == "threading" and is_threads_name(name):
         return STATIC[threads_named(name).model]
     spelled = name.strip().casefold().replace("_", "-")

@@ -65,10 +65,10 @@ class Keeper:
         policies = {kind: decider.policy_of(kind) for kind, decider in self._deciders.items()}
         return {kind: str(policy.fault) for kind, policy in policies.items() if policy.fault}
 
-    async def prepare(self, kind: str, chosen: Any) -> None:
-        """Do all that is slow or can fail."""
+    async def prepare(self, kind: str, chosen: Any, source: str | None = None) -> None:
+        """Do all that is slow or can fail. `source` is the text of its file, as it was tried."""
         if kind in self._deciders:
-            kept = await asyncio.to_thread(_keep, kind, chosen)
+            kept = await asyncio.to_thread(_keep, kind, chosen, source)
             self._prepared[kind] = kept, await asyncio.to_thread(new_policy, kind, kept.chosen)
 
     def install(self, kind: str) -> Change | None:
@@ -123,5 +123,5 @@ class Keeper:
                         policy.interrupt(turn)
 
 
-def _keep(kind: str, chosen: Any) -> _Kept:
-    return _Kept(name_of_policy(chosen), written(chosen), loaded(kind, chosen))
+def _keep(kind: str, chosen: Any, source: str | None = None) -> _Kept:
+    return _Kept(name_of_policy(chosen), written(chosen), loaded(kind, chosen, source))

@@ -20,12 +20,12 @@ class Lineage:
         self._prepared: dict[str, Any] = {}
         self._turn = asyncio.Lock()
 
-    async def step(self, ask_all: Ask, method: str, kind: str, *chosen: Any) -> Any:
+    async def step(self, ask_all: Ask, method: str, kind: str, *policy: Any) -> Any:
         """Have every keeper `prepare`, `install` or `roll_back`, and return their answers."""
         async with self._turn:
-            answers = await ask_all("ask_keeper", method, kind, *chosen)
+            answers = await ask_all("ask_keeper", method, kind, *policy)
             if method == "prepare":
-                (self._prepared[kind],) = chosen
+                self._prepared[kind] = policy
             elif method == "install":
                 self._installed[kind].append(self._prepared.pop(kind))
             elif self._installed[kind]:
@@ -35,17 +35,17 @@ class Lineage:
     async def hand_over(self, ask: Ask) -> None:
         """The caller must count the process among the others before it awaits anything else."""
 
-        async def install(kind: str, chosen: Any) -> None:
-            await ask("ask_keeper", "prepare", kind, chosen)
+        async def install(kind: str, policy: Any) -> None:
+            await ask("ask_keeper", "prepare", kind, *policy)
             await ask("ask_keeper", "install", kind)
 
         async with self._turn:
             for kind, installed in self._installed.items():
                 for earlier in list(installed)[:-1]:
-                    with suppress(InputError, PolicyError):  # Its file may have gone since.
+                    with suppress(InputError, PolicyError):  # A file that it reads may have gone since.
                         await install(kind, earlier)
                 if installed:
                     await install(kind, installed[-1])
-            for kind, chosen in self._prepared.items():
+            for kind, policy in self._prepared.items():
                 with suppress(InputError, PolicyError):  # That swap may have been given up long ago.
-                    await ask("ask_keeper", "prepare", kind, chosen)
+                    await ask("ask_keeper", "prepare", kind, *policy)

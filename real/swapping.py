@@ -60,7 +60,6 @@ class Swapper:
         self._epoch_ns, self._ask_keepers, self._ask_totals = epoch_ns, ask_keepers, ask_totals
         self._turn = asyncio.Lock()
         self._guard_of: dict[str, Guard] = {}  # by kind
-        self._imported: dict[str, str | None] = {}  # the source of each module that was swapped in from
         self._tasks = Tasks()
         self.stop = self._tasks.cancel
         self._watches_faults = False
@@ -86,9 +85,9 @@ class Swapper:
             for kind, chosen in order.policies.items():
                 if kind not in in_use:
                     raise InputError(f"this runtime has no {kind} policy; it has {', '.join(in_use)}")
-                await self._ask_keepers("prepare", kind, chosen)
-            for kind, stamp in order.stamps.items():
-                self._check_unchanged(kind, order.policies[kind], stamp)
+                if (stamp := order.stamps.get(kind)) and stamp_of(kind, chosen) != stamp:
+                    raise InputError(f"{name_of_policy(chosen)} has changed since it was tried")
+                await self._ask_keepers("prepare", kind, chosen, stamp and stamp.source)
             records = [await self._change("install", kind, order.cause) for kind in order.policies]
             if goals:
                 guard = Guard(self._ask_totals, goals)
@@ -99,13 +98,6 @@ class Swapper:
             self._watches_faults = True
             self._tasks.start(self._watch_faults())
         return [record for record in records if record]
-
-    def _check_unchanged(self, kind: str, chosen: Any, stamp: PolicyStamp) -> None:
-        home = name_of_policy(chosen).rpartition(":")[0]
-        if stamp_of(kind, chosen) != stamp:
-            raise InputError(f"{home} has changed since it was tried")
-        if not home.endswith(".py") and self._imported.setdefault(home, stamp.source) != stamp.source:
-            raise InputError(f"the engine has imported an earlier {home}; name the policy as file.py:Class")
 
     async def _change(self, method: str, kind: str, cause: Cause, reason: str = "") -> SwapRecord | None:
         changes: list[Change] = list(filter(None, await self._ask_keepers(method, kind)))

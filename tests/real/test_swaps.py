@@ -87,6 +87,15 @@ def certificate_for(scenario, preset="tailtwin", **policies):
     )
 
 
+def test_a_certificate_holds_for_steps_that_spell_out_their_defaults():
+    def digest(step, option):
+        steps = [{"choice": [{"steps": [{"call": "g"} | step]} | option, {"weight": 2}]}]
+        return certificate_for({"functions": {"f": {"steps": steps}, "g": {"steps": []}}}).application_digest
+
+    assert digest({}, {}) == digest({"chance": 1, "detach": False, "steps": []}, {"weight": 1})
+    assert digest({}, {}) not in (digest({"chance": 0.5}, {}), digest({}, {"weight": 3}))
+
+
 @pytest.mark.parametrize("runtime", [{}, {"nodes": 2, "cores": 1}], ids=["one node", "two nodes"])
 def test_many_swaps_under_load_lose_nothing(runtime):
     changes = [
@@ -220,6 +229,26 @@ def test_nodes_that_start_after_two_swaps_are_rolled_back_to_the_first(tmp_path)
         server.call("front")
         eventually(lambda: server.status().swaps[-1].cause == "fault")
         assert server.status().policies["ordering"] == "lifo"
+
+
+@pytest.mark.parametrize("home", ["{}/swap_ours/mine.py", "swap_ours.mine"], ids=["file", "module"])
+def test_a_node_that_starts_later_runs_the_text_that_was_swapped_in(tmp_path, monkeypatch, home):
+    def write(word):
+        (tmp_path / "swap_ours/mine.py").write_text(
+            f"import os\nfrom tailtwin.policies import Ordering\nclass Mine(Ordering):\n"
+            f"  def __init__(self): open(f'{tmp_path}/{{os.getpid()}}.{word}', 'w').close()\n"
+        )
+
+    (tmp_path / "swap_ours").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    write("certified")
+    with tailtwin.serve(SCENARIO, {"runtime.nodes": 2}) as server:
+        tailtwin.swap(server.control, ordering=f"{home.format(tmp_path)}:Mine", force=True)
+        write("edited")
+        pids = [node.pid for node in server.status().nodes]
+        psutil.Process(pids[0]).kill()
+        (late,) = eventually(lambda: {node.pid for node in server.status().nodes}.difference(pids))
+    assert [path.suffix for path in tmp_path.glob(f"{late}.*")] == [".certified"]
 
 
 def test_a_class_is_swapped_in_from_a_module_that_the_engine_cannot_import(server, tmp_path, monkeypatch):
