@@ -164,7 +164,7 @@ async def _serve(
                     "status": lambda: service.front.status(),
                     "describe": lambda: service.front.swapper.describe(),
                     "swap": lambda order: service.front.swapper.swap_pickled(order),
-                    "deploy": service.deploy,
+                    "deploy": service.deploy_pickled,
                 },
             )
         on_ready(service, await service.front.status())

@@ -6,6 +6,8 @@ connections move to it between two calls, and the old one ends once it has answe
 
 import asyncio
 import os
+import pickle
+from base64 import b64decode, b64encode
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -13,7 +15,9 @@ import msgspec
 from tailtwin.model import reading
 from tailtwin.model.deployment import Deployment
 from tailtwin.model.errors import EngineError, InputError, PolicyError
-from tailtwin.policies.choosing import check_policies, scenario_as_written
+from tailtwin.model.pickling import pickled
+from tailtwin.model.schema import plain
+from tailtwin.policies.choosing import check_policies, scenario_as_written, written
 from tailtwin.real.background import Tasks, log
 from tailtwin.real.blueprint import Blueprint
 from tailtwin.real.control import ask
@@ -33,8 +37,18 @@ def deploy(
     scenario: reading.Source, set: reading.Settings | None = None, *, control: str | os.PathLike[str]
 ) -> Status:
     """Serve this scenario in place of the one behind a control socket, on all of a gateway's engines too."""
-    tables = scenario_as_written(reading.load_scenario(scenario, set))
-    return ask(control, Status, "deploy", tables=tables)
+    given = reading.load_scenario(scenario, set)
+    tables = _with_objects_of_script(scenario_as_written(given), plain(given))
+    return ask(control, Status, "deploy", tables=b64encode(pickled(tables)).decode())
+
+
+def _with_objects_of_script(named: Any, given: Any) -> Any:
+    """They go by value. To find one by name the engine would run the whole script, and this call with it."""
+    if isinstance(named, dict) and isinstance(given, dict):
+        return {key: _with_objects_of_script(item, given.get(key)) for key, item in named.items()}
+    if isinstance(named, list) and isinstance(given, list):
+        return list(map(_with_objects_of_script, named, given))
+    return given if getattr(given, "__module__", None) == "__main__" else named
 
 
 def own_settings(settings: reading.Settings | None) -> dict[str, Any]:
@@ -84,7 +98,12 @@ class Succession:
         if self._registry:
             self._tasks.start(self._follow(self._registry))
 
+    async def deploy_pickled(self, tables: str) -> Status:
+        return await self.deploy(pickle.loads(b64decode(tables)))
+
     async def deploy(self, tables: dict[str, Any]) -> Status:
+        if self._registry and written(tables) != tables:
+            raise InputError("ZooKeeper cannot keep what a script defines; put it in a file of its own")
         application = Application(tables)
         async with self._turn:
             blueprint = self._successor_of(tables)

@@ -198,6 +198,9 @@ def test_with_zookeeper_gateways_find_engines_and_share_functions_and_outlast_it
         starting = [tailtwin.gateway(APP, **options) for _ in range(2)] + [tailtwin.engine(APP, **options)]
         one, other, _ = start_all(stack, *starting)
         eventually(lambda: serving(one) and serving(other))
+        exec("async def own(ctx, payload): ...", script := {"__name__": "__main__"})
+        with pytest.raises(tailtwin.InputError, match="cannot keep what a script defines"):
+            tailtwin.deploy(APP, {"functions.new.handler": script["own"]}, control=one.control)
         with load(other) as answers:
             tailtwin.deploy(APP, {"functions.new.handler": f"{HANDLERS}:plain"}, control=one.control)
             eventually(lambda: post(other, "new", b"x") == (200, b"X"))

@@ -120,3 +120,31 @@ def test_a_deployment_leaves_no_descriptor_and_no_thread_of_the_one_before():
         for _ in range(2):
             tailtwin.deploy(scenario, control=server.control)
         eventually(lambda: engine.num_fds() <= fds and engine.num_threads() <= threads)
+
+
+UNGUARDED = """
+import tailtwin
+from tailtwin.model.certificate import application_digest
+from tailtwin.policies.choosing import scenario_as_written
+from tailtwin.real.control import ask
+
+class Mine(tailtwin.policies.Ordering):
+    def rank(self, call, now_ns):
+        return 0
+
+async def shout(ctx, payload):
+    return payload.upper()
+
+print("began")
+scenario = {"functions": {"f": {"handler": shout}}, "policies": {"ordering": Mine}}
+with tailtwin.serve({"functions": {"f": {"steps": []}}}) as server:
+    print(tailtwin.deploy(scenario, control=server.control).policies["ordering"], server.call("f", b"hi"))
+    digest = ask(server.control, dict, "describe")["served"]["application_digest"]
+    assert digest == application_digest(scenario_as_written(tailtwin.load_scenario(scenario)))
+"""
+
+
+def test_a_script_with_no_main_guard_deploys_its_own_code_and_is_not_run_again(tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    output = subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True, timeout=30)
+    assert output == "began\n__main__:Mine b'HI'\n"
