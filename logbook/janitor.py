@@ -10,7 +10,11 @@ from tailtwin.logbook.port import Port
 from tailtwin.logbook.recovery import Recoverer, Runner
 from tailtwin.logbook.shelf import Cursor, Retrimmed, Shelf
 from tailtwin.logbook.terms import FAMILY_MARK
-from tailtwin.model.units import nanoseconds
+from tailtwin.model.units import SECOND, nanoseconds
+
+# What is known of an idle LogBook is forgotten, but not so soon that reading it all again would matter.
+LEAST_IDLE_NS = 60 * SECOND
+IDLE_PER_SWEEPING = 100
 
 _COMPACTORS = {locks.BOOK: LockCompactor, queues.BOOK: QueueCompactor, store.BOOK: ObjectCompactor}
 
@@ -23,6 +27,10 @@ class _Family:
         self._recoverer = Recoverer(self._shelf.sibling(workflow.BOOK), runner)
         self._compactors: dict[tuple[str, ...], Compactor] = {}
         self._changed: dict[tuple[str, ...], None] = {}
+        self._sweeping_ns = self._swept_at_ns = 0
+
+    def is_stale(self, now_ns: int) -> bool:
+        return now_ns - self._swept_at_ns > max(LEAST_IDLE_NS, IDLE_PER_SWEEPING * self._sweeping_ns)
 
     def note_change(self, *parts: str) -> None:
         if parts[0] in _COMPACTORS:
@@ -32,6 +40,7 @@ class _Family:
 
     async def sweep(self) -> bool:
         """Return whether there is more to do even if nothing changes."""
+        began_ns = self._shelf.port.wall_ns
         compactors = [self._compactors[parts] for parts in self._changed]
         for compactor in compactors:
             await compactor.look()
@@ -41,6 +50,8 @@ class _Family:
             await compactor.tidy(self._recoverer.unfinished, self._recoverer.oldest_start)
         await self._recoverer.tidy()
         self._changed = {parts: None for parts in self._changed if not self._compactors[parts].is_idle}
+        self._swept_at_ns = self._shelf.port.wall_ns
+        self._sweeping_ns += self._swept_at_ns - began_ns
         return bool(self._changed) or not self._recoverer.is_idle
 
 
@@ -48,6 +59,7 @@ async def keep_house(engine: Engine, port: Port, runner: Runner) -> None:
     """For ever. It keeps nothing that it could not read again, and several may tend one book at once."""
     families: dict[str, _Family] = {}
     busy: dict[str, None] = {}
+    forget_at_ns = 0
     while True:
         await port.sleep(nanoseconds(port.settings.gc_interval))
         for book in engine.take_changed_books():
@@ -60,3 +72,8 @@ async def keep_house(engine: Engine, port: Port, runner: Runner) -> None:
             with suppress(LogError, Retrimmed):
                 if not await families[name].sweep():
                     del busy[name]
+        if (now_ns := port.wall_ns) >= forget_at_ns:
+            families = {
+                name: own for name, own in families.items() if name in busy or not own.is_stale(now_ns)
+            }
+            forget_at_ns = now_ns + LEAST_IDLE_NS

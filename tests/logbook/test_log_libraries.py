@@ -1,10 +1,11 @@
 """Workflows, objects and queues on a simulated log with no faults but those that a test makes."""
 
+import weakref
 from itertools import count
 
 import pytest
 
-from tailtwin.logbook import locks
+from tailtwin.logbook import janitor, locks
 from tailtwin.logbook.errors import Aborted, Expired
 from tailtwin.logbook.invocation import Invocation
 from tailtwin.logbook.messages import Read
@@ -236,3 +237,24 @@ def test_an_engine_takes_up_the_books_that_changed_while_another_tended_them():
     stage.cluster.stop(first)
     stage.env.run(until=stage.env.now + 50 * MS)
     assert second.engine.take_changed_books() == ["book\0store"]
+
+
+def test_the_janitor_forgets_an_idle_book_and_takes_it_up_again(monkeypatch):
+    known, family = weakref.WeakSet(), janitor._Family
+    monkeypatch.setattr(janitor, "_Family", lambda *given: (known.add(own := family(*given)), own)[1])
+    monkeypatch.setattr(janitor, "LEAST_IDLE_NS", 50 * MS)
+    stage = Stage(1, EAGER)
+
+    async def put(count):
+        store = Invocation(stage.port(), "test", b"", Heritage("book"), "").store
+        for number in range(count):
+            await store.put(f"page{number % 2}", {"number": number})
+        await stage.sleep(40 * MS)
+        shelf = Shelf(stage.port(), "book\0store", Cursor())
+        await shelf.end()
+        return len(known), shelf.floor > 0
+
+    assert stage.run(put(1)) == [(1, False)]
+    stage.env.run(until=SECOND)
+    assert not known
+    assert stage.run(put(50)) == [(1, True)]
