@@ -41,6 +41,7 @@ class Site:
         self.wire_ns_per_byte = nanoseconds(platform.network_per_kb) / 1024
         self.write_ns_per_byte = nanoseconds(costs.write_per_kb) / 1024
         rousing_ns = sum(map(nanoseconds, (platform.wake_send, platform.context_switch, platform.epoll)))
+        self.rousing_ns = rousing_ns  # the part of a wake-up that takes CPU time
         slow = [(nanoseconds(idle), rousing_ns + nanoseconds(wake)) for idle, wake in platform.wake_slow]
         self._wakes = [
             (nanoseconds(platform.halt_poll_max), rousing_ns + nanoseconds(platform.wake_fast)),
@@ -64,6 +65,7 @@ class Machine:
         self.site, self.name = site, name
         self.receive: Callable[[str, Any], None] | None = None  # while a process runs
         self.life = 0
+        self.cpu_ns = 0.0
         self.side = 0  # of a partition
         self.disk = SimulatedDisk(self)
         self._free_ns = [0.0] * threads  # a heap
@@ -85,6 +87,8 @@ class Machine:
         now_ns, start_ns = self.now_ns, self._free_ns[0]
         if start_ns < now_ns:
             start_ns = now_ns + self.site.wake_ns(now_ns - start_ns)
+            self.cpu_ns += self.site.rousing_ns
+        self.cpu_ns += cost_ns
         heapreplace(self._free_ns, start_ns + cost_ns)
         self._drained_ns = max(self._drained_ns, start_ns + cost_ns)  # This also keeps messages in order.
         self.at(self._drained_ns, callback)
@@ -129,6 +133,7 @@ class Machine:
             self._spent_ns = 0
             callback()
             if self._spent_ns:
+                self.cpu_ns += self._spent_ns
                 heapreplace(self._free_ns, max(self._free_ns[0], self.now_ns) + self._spent_ns)
                 self._spent_ns = 0
 

@@ -42,6 +42,10 @@ class SimulatedLog(Binding):
         self.faults = Faults(self.cluster)
         self.bind(handlers)
 
+    def cpu_ns(self) -> float:
+        """What its processes on the worker nodes have used so far."""
+        return sum(process.machine.cpu_ns for process in self.cluster.engines)
+
     async def run(self, name: str, handler: Callable[[Any, bytes], Any], script: Any, payload: bytes) -> Any:
         try:
             return await super().run(name, handler, script, payload)

@@ -87,7 +87,7 @@ class Run:
     @property
     def cpu_ns(self) -> float:
         """The CPU time that the nodes have used so far."""
-        return self._fleets.cpu_ns()
+        return self._fleets.cpu_ns() + (0 if self.scenario.logbook is None else self.log.cpu_ns())
 
     def set_rate(self, rate_rps: float) -> None:
         """Change the rate of an open load from now on."""
@@ -161,7 +161,7 @@ class Run:
                 break
 
         env.process(self._sample_cpu())
-        cpu_before_ns, completed_before = self._fleets.cpu_ns(), clients.completed
+        cpu_before_ns, completed_before = self.cpu_ns, clients.completed
         for checkpoint_ns in _checkpoints(env.now, deployment.duration_ns, CHECKPOINTS):
             yield env.timeout(checkpoint_ns - env.now) | self._overwhelmed
             self._samples.append(Sample(clients.arrived, self.in_flight))
@@ -169,10 +169,7 @@ class Run:
             if self._overwhelmed.triggered:
                 clients.end_ns = env.now
                 break
-        cpu_ns, completed = (
-            self._fleets.cpu_ns() - cpu_before_ns,
-            clients.completed - completed_before,
-        )
+        cpu_ns, completed = self.cpu_ns - cpu_before_ns, clients.completed - completed_before
 
         self._series.sample_cpu(env.now, cpu_before_ns + cpu_ns)
 
@@ -223,7 +220,7 @@ class Run:
         for edge_ns in self._series.edges_ns[:-1]:
             if edge_ns > self.env.now:
                 yield self.env.timeout(edge_ns - self.env.now)
-            self._series.sample_cpu(edge_ns, self._fleets.cpu_ns())
+            self._series.sample_cpu(edge_ns, self.cpu_ns)
 
     def _on_refusals(self) -> None:
         if not self._full.triggered:

@@ -185,6 +185,13 @@ def test_the_logs_costs_are_the_platforms_unless_the_scenario_gives_its_own():
     assert tailtwin.simulate(scenario, {"logbook.costs.inner": "0s"}).latency_us.mean == pytest.approx(1000)
 
 
+def test_the_cpu_time_of_a_log_on_the_node_counts():
+    costs = {"write_per_kb": "0s", "record": "0s", "request": "30us"}
+    scenario = leaf(functions={"f": {"steps": [{"append": "0B"}]}}, logbook={"costs": costs})
+    result = tailtwin.simulate(scenario, {"platform.preset": "ideal", "load.rate": 1000})
+    assert result.cpu.us_per_request == pytest.approx(30, rel=0.02)
+
+
 def test_a_log_is_validated_as_the_engine_runs_it_and_not_as_a_cluster(simulated_engine):
     embedded = leaf(functions={"f": {"steps": [{"append": "1KB"}]}}, load={"rate": 100}, logbook={})
     (cell,) = tailtwin.validate(embedded, set={"logbook.storage_nodes": 3}).cells
