@@ -49,6 +49,16 @@ class Forest:
             np.concatenate([np.zeros(1, np.int32), self.calls["activity_count"]]), dtype=np.int32
         )
 
+    def activities_of(self, calls: Column) -> tuple[Column, Column]:
+        """Theirs, call after call, and the name or the called function that each is about."""
+        counts = self.calls["activity_count"][calls]
+        ends = counts.cumsum()
+        activities = self.activities[
+            np.arange(ends[-1]) + (self.first_activity[calls + 1] - ends).repeat(counts)
+        ]
+        is_call, subjects = activities["verb"] <= Verb.DETACHES, activities["subject"]
+        return activities, np.where(is_call, self.calls["function"][subjects * is_call], subjects)
+
 
 def grow_forest(table: SpanTable, groups: Groups, repairs: Repairs) -> Forest:
     tree = Tree(table, groups.most_rows)

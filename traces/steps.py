@@ -40,10 +40,10 @@ def _written(value: Any) -> Any:
 
 
 def _fit(timelines: list[Timeline], gaps: Gaps) -> list[Step]:
-    return _one_of([option for shape in _shapes(fold(timelines)) for option in _options(shape, gaps)])
+    return one_of([option for shape in _shapes(fold(timelines)) for option in _options(shape, gaps)])
 
 
-def _one_of(options: list[Step]) -> list[Step]:
+def one_of(options: list[Step]) -> list[Step]:
     if len(options) == 1:
         return options[0]["steps"]
     return [{"choice": [{key: value for key, value in option.items() if value} for option in options]}]
@@ -137,7 +137,7 @@ def _item(items: list[Item], gaps: Gaps) -> list[Step]:
     for item in items:
         assert isinstance(item, Activity)
         by_label[item.label].append(item)
-    return _one_of([{"weight": len(alike), "steps": _activity(alike)} for alike in by_label.values()])
+    return one_of([{"weight": len(alike), "steps": _activity(alike)} for alike in by_label.values()])
 
 
 def _activity(alike: list[Activity]) -> list[Step]:

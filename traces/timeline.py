@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from tailtwin.traces.forest import Forest, Verb
 from tailtwin.traces.spans import Column
 
@@ -49,14 +47,10 @@ def timelines(forest: Forest, groups: list[Column]) -> Iterator[list[Timeline]]:
     for rows in groups:
         calls = forest.calls[rows]
         ends = calls["activity_count"].cumsum()
-        shifts = (forest.first_activity[rows + 1] - ends).repeat(calls["activity_count"])
-        chosen = forest.activities[np.arange(ends[-1]) + shifts]
+        chosen, topics = forest.activities_of(rows)
+        labels = map(label, chosen["verb"].tolist(), topics.tolist())
         is_call = chosen["verb"] <= Verb.DETACHES
-        callees = forest.calls[chosen["subject"] * is_call]
-        labels = map(
-            label, chosen["verb"].tolist(), np.where(is_call, callees["function"], chosen["subject"]).tolist()
-        )
-        callee_ns = (callees["duration_ns"] * is_call).tolist()
+        callee_ns = (forest.calls["duration_ns"][chosen["subject"] * is_call] * is_call).tolist()
         activities = list(
             map(Activity, chosen["start_ns"].tolist(), chosen["end_ns"].tolist(), labels, callee_ns)
         )

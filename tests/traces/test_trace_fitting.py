@@ -280,3 +280,12 @@ def test_steps_are_fitted_to_a_sample_of_many_calls_but_a_recursion_to_all(tmp_p
     result = imported(tmp_path, deep, *[calling("b", "c")] * 100, *[calling("b")] * 300, steps_only=True)
     assert steps(result, "a") == [call("b"), call("c", chance=0.25)]
     assert deploy(result.scenario).graph.visits["r_level4"] == pytest.approx(297 / 401, rel=0.01)
+
+
+def test_a_sample_of_many_calls_keeps_every_callee_at_its_rate(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_FITTED_CALLS", 10)
+    # All take as long, so the sample is of every tenth, and passes over each call of `between`.
+    callees = ["between" if at % 10 == 0 else "usual" for at in range(1000)] + ["once", "twice", "twice"]
+    result = imported(tmp_path, *map(calling, callees), steps_only=True)
+    rates = {name: callees.count(name) / len(callees) for name in callees}
+    assert deploy(result.scenario).graph.visits == pytest.approx({"a": 1} | rates, rel=0.01)
