@@ -140,7 +140,7 @@ def replay(
 
             deployment, scale = on_this_host(deployment, scale_to_host)
         deployment, capacity_rps = with_plain_rates(deployment)
-        lengths = _lengths(tape, deployment.scenario.load)
+        lengths = _lengths(tape, deployment.scenario.load, deployment.graph.latency_ns)
         deployment = deploy(
             _with_warm_pools(deployment, peaks.by_function),
             {key: text for key, text in lengths.items() if (key,) not in given},
@@ -229,10 +229,11 @@ def _with_warm_pools(deployment: Deployment, peaks: dict[str, int]) -> Scenario:
     return msgspec.structs.replace(scenario, services=services | scenario.services)
 
 
-def _lengths(tape: Tape, load: Load) -> dict[str, str]:
+def _lengths(tape: Tape, load: Load, latency_ns: float) -> dict[str, str]:
     """Once through; or whole loops, enough for a p99, after a tenth as long to warm up."""
     if not load.rates:
-        duration_ns, warmup_ns = tape.arrival_ns[-1] / (load.speed or 1) + US, 0.0
+        # Requests that all arrive at once have no rate but the one at which they are served.
+        duration_ns, warmup_ns = max(tape.arrival_ns[-1] / (load.speed or 1) + US, latency_ns), 0.0
     elif not load.rates[0].amount:
         raise InputError("load.rate: must be above 0")
     else:

@@ -201,3 +201,8 @@ def test_a_scenario_that_is_saved_with_its_result_still_runs_its_tape(tmp_path):
     requests = [span("a", 0, 9, span(callee, 2, 5)) for callee in "bbc"]
     simulate(imported(tmp_path, *requests).scenario, {"duration": "1ms"}).save(tmp_path / "result.json")
     assert list(deploy(tmp_path / "result.json").taped) == ["a", "b", "c"]
+
+
+def test_a_replay_of_one_trace_lasts_as_long_as_it_does(tmp_path):
+    result = replay(traced(tmp_path, SLOW), set=UNCONTENDED)
+    assert (result.requests.completed, result.duration_s, result.throughput_rps) == (1, 0.001, 1000)
