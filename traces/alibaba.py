@@ -1,5 +1,6 @@
 """Reads the rows of Alibaba's call graphs of 2021 and 2022. `rpc_paths` makes spans of them."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -28,6 +29,7 @@ ROW = np.dtype(
 _PLACEHOLDERS = ["(?)", "NAN", "UNKNOWN", "UNAVAILABLE", "USER"]
 _MESSAGE, _RPC = 1, 2
 _TYPES = {"mq": _MESSAGE, "rpc": _RPC, "http": _RPC}
+_BELOW_ROOT = re.compile(r"0\.[1-9]\d*")
 _PATH = r"^\d+(\.\d+)*$"
 
 
@@ -52,12 +54,25 @@ class CallGraphRows:
     def finish(self) -> None:
         if len(self._rows):
             spans = self._intake.spans
+            self._mend_roots()
             for end in ("caller", "callee"):
                 self._intake.other_services.update(np.flatnonzero(np.bincount(self._rows[end])).tolist())
             groups = group_traces(spans.trace_ids, np.ascontiguousarray(self._rows["trace"]))
             maker = SpanMaker(self._rows, self._paths, spans, groups.most_rows)
             maker.make(groups.rows, groups.bounds)
             self._intake.repairs.update(maker.counted_repairs())
+
+    def _mend_roots(self) -> None:
+        """A spreadsheet may save the path 0 as 0.0. It is the root if its callee makes the calls under 0."""
+        rows, root, saved = self._rows, self._paths.code_of("0"), self._paths.code_of("0.0")
+        if not len(suspects := np.flatnonzero(rows["path"] == saved)):
+            return
+        is_below = np.array([bool(_BELOW_ROOT.fullmatch(self._paths[at])) for at in range(len(self._paths))])
+        below, own = rows[is_below[rows["path"]]], rows[suspects]
+        callers = below["trace"].astype(np.int64) << 32 | below["caller"]
+        is_root = np.isin(own["trace"].astype(np.int64) << 32 | own["callee"], callers)
+        is_root &= own["caller"] != own["callee"]  # A service that calls itself may well do so first of all.
+        rows["path"][suspects[is_root]] = root
 
     def _close_up(self, cells: Cells, later_keys: list[str]) -> None:
         """Two ids with a bare comma between them push the later cells along. The first id is kept."""

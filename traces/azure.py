@@ -19,6 +19,7 @@ MINUTE_NS = 60 * SECOND
 MINUTES_A_DAY = 1440
 MAX_INVOCATIONS = 2_000_000  # A real day has about a billion. More than this are thinned, evenly.
 ASSUMED_DURATION_MS = 1000
+_BESIDE_MINUTES = ("hashowner", "hashapp", "hashfunction", "trigger")
 _PERCENTILES = (0, 1, 25, 50, 75, 99, 100)
 _PERCENTILE_KEYS = [f"percentileaverage{percentile}" for percentile in _PERCENTILES]
 
@@ -50,10 +51,16 @@ class DailyTables:
         self._random = np.random.default_rng(0)
 
     def read_counts(self, table: Table, file_name: str) -> int:
-        minute_of = {key: _minute(header) for key, header in table.headers.items() if key[0].isdigit()}
-        minute_keys = list(minute_of)
-        if not minute_keys:
+        keys = [key for key in table.headers if key not in _BESIDE_MINUTES]
+        if not (numbered := [at for at, key in enumerate(keys) if key[0].isdigit()]):
             raise NoSpans("is a table of Azure Functions with neither minutes nor durations")
+        minute_keys = keys[numbered[0] : numbered[-1] + 1]
+        minute_of = {key: _minute(table.headers[key]) for key in minute_keys}
+        self._intake.assumptions += [
+            f"the column {table.headers[key][:60]!r} is no minute of the day, and is left out."
+            for key in keys
+            if key not in minute_of
+        ]
         day = re.search(r"\.d(\d\d)\.", file_name)
         minutes = np.array(list(minute_of.values())) + (MINUTES_A_DAY * int(day[1]) if day else 0)
         rows, self._has_counts = 0, True

@@ -63,7 +63,8 @@ class Cells:
 
     def ids(self, key: str) -> Column:
         column = self._untrimmed(key)
-        if column.str.ends_with(".0").any():  # So pandas writes whole numbers, in a column with empty cells.
+        # So pandas writes whole numbers, in a column with empty cells. Among others, 1.0 is a child of 1.
+        if (is_float := column.str.ends_with(".0")).any() and (is_float | (self.text(key) == "")).all():
             column = column.str.replace(r"^(-?\d+)\.0$", "$1")
         return ids_of(column)
 

@@ -65,7 +65,8 @@ cdef class Collector(Columns):
     cdef int kind_of(self, Text word) except -1:
         cdef int code = self.kind_words.code(word)
         if code == len(self.kinds):
-            self.kinds.append(spans.KIND_OF_WORD.get(self.kind_words[code].strip().lower(), NO_KIND))
+            spelled = self.kind_words[code].strip().lower()
+            self.kinds.append(spans.KIND_OF_WORD.get(spelled, spans.UNKNOWN_KIND))
         return self.kinds[code]
 
     cdef int _make_room(self, Py_ssize_t count) except -1:

@@ -30,6 +30,7 @@ class Repair(StrEnum):
     ID_IN_OPERATION = auto()
 
     SKIPPED_FILE = auto()
+    UNKNOWN_KIND = auto()
     SHORTENED_TRACE_ID = auto()
     COMMA_IN_RPC_ID = auto()
     NAME_FROM_TWIN = auto()

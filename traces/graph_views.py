@@ -22,7 +22,7 @@ def as_table(graph: nx.DiGraph) -> str:
     names = [name for column in _columns(_busiest(graph)) for name in column]
     heading = f"{len(graph):,} functions and {graph.number_of_edges():,} edges{_left_out(graph)}.\n\n"
     return heading + as_text(
-        table(["function"], ["calls a request", "work a call"], map(row, names), "calls")
+        table(["function"], ["calls a request", "work a call"], map(row, names), "callees")
     )
 
 

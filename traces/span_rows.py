@@ -10,7 +10,7 @@ from tailtwin.model.errors import InputError, inside, unknown
 from tailtwin.model.units import MS, NS_PER_UNIT, SECOND, US
 from tailtwin.traces.cells import Cells, Table, key_of
 from tailtwin.traces.intake import Intake
-from tailtwin.traces.spans import BLANK, KIND_OF_WORD, NO_TIME, Column, Kind, Mark
+from tailtwin.traces.spans import BLANK, KIND_OF_WORD, NO_TIME, UNKNOWN_KIND, Column, Kind, Mark
 from tailtwin.traces.text_columns import ZERO_ID, ids_of
 from tailtwin.traces.texts import Texts
 
@@ -177,4 +177,4 @@ def _services(cells: Cells, key: str, names: Texts) -> Column:
 
 
 def _kind(word: str) -> int:
-    return _KIND_OF_TEXT.get(word.lower().removeprefix("spankind."), Kind.NONE)
+    return _KIND_OF_TEXT.get(word.lower().removeprefix("spankind.").removesuffix(".0"), UNKNOWN_KIND)

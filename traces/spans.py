@@ -52,6 +52,8 @@ class Mark(IntFlag):
 
 
 KIND_OF_WORD = {prefix + kind.name.lower(): kind for kind in Kind for prefix in ("", "span_kind_")}
+KIND_OF_WORD |= dict.fromkeys(("", "unspecified", "span_kind_unspecified", "unset", "null"), Kind.NONE)
+UNKNOWN_KIND = 255  # stands for any other word, until all are read and counted
 
 
 def check_span_count(count: int) -> None:

@@ -15,7 +15,7 @@ from tailtwin.traces.forest import Forest, grow_forest
 from tailtwin.traces.grouping import group_traces
 from tailtwin.traces.intake import Intake
 from tailtwin.traces.sources import Sources
-from tailtwin.traces.spans import BLANK, NO_TIME, Column, NoSpans
+from tailtwin.traces.spans import BLANK, NO_TIME, UNKNOWN_KIND, Column, Kind, NoSpans
 from tailtwin.traces.writing import counted, first_few, printable
 
 PathLike = str | os.PathLike[str]
@@ -63,6 +63,8 @@ def survey(traces: Paths, columns: Mapping[str, str] | None = None, time_unit: s
     with inside(paths[0]):
         if not len(table):
             raise NoSpans("holds no calls and no invocations")
+        is_unknown = table.kind == UNKNOWN_KIND
+        table.kind[is_unknown], repairs[Repair.UNKNOWN_KIND] = Kind.NONE, int(is_unknown.sum())
         groups = group_traces(table.trace_ids, table.trace)
         repairs[Repair.SHORTENED_TRACE_ID] += groups.shortened_ids
         is_service = np.zeros(len(table.names), bool)

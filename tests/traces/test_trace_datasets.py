@@ -131,3 +131,17 @@ def test_a_path_that_a_spreadsheet_took_for_a_number_is_refused(tmp_path):
     rows = [OF_2021.replace(",", ";"), "0;t;100;0,1;A;http;B;;10"]
     with pytest.raises(InputError, match="line 2: rpcid '0,1' was saved as a number"):
         import_traces(table(tmp_path, *rows))
+
+
+def test_a_root_that_a_spreadsheet_saved_as_a_decimal_is_still_the_root(tmp_path):
+    result = import_traces(calls_2022(tmp_path, (0, "0.0", "USER", "A", 10), B, C))
+    assert (steps(result, "A"), result.repairs) == ([{"call": "B"}, {"call": "C"}], {})
+    result = import_traces(calls_2022(tmp_path, TOP, (0, "0.0", "A", "B", 4), C))
+    assert (steps(result, "A"), result.repairs) == ([{"call": "B"}, {"call": "C"}], {})
+
+
+def test_a_word_among_azures_minutes_is_refused_and_one_beside_them_is_named(tmp_path):
+    with pytest.raises(InputError, match="the header 'noon' is not a minute of the day"):
+        import_traces(table(tmp_path, COUNTS.replace("541.0", "noon"), "o,a,f,http,1,2,3"))
+    result = import_traces(table(tmp_path, f"{COUNTS},Total", "o,a,f,http,1,2,3,6"))
+    assert result.mix == {"a_f": 6} and "the column 'Total' is no minute" in str(result)

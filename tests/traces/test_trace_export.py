@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import sys
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ from jaeger_samples import UNCONTENDED, replayed_rows
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import tailtwin
+from tailtwin.traces.graph_views import as_table
 
 APPLICATION = {
     "duration": "100ms",
@@ -95,6 +97,11 @@ def test_the_call_graph_has_the_means():
         "work_us": 200,
         "is_entry": False,
     }
+
+
+def test_every_column_of_a_graphs_table_has_a_heading():
+    headings = as_table(tailtwin.call_graph("w2")).splitlines()[2]
+    assert re.split(r"\s{2,}", headings.strip()) == ["function", "calls a request", "work a call", "callees"]
 
 
 def test_names_stay_text_in_a_graphs_files(tmp_path):

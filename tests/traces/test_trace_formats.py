@@ -123,6 +123,17 @@ def test_parents_that_pandas_wrote_as_floats_are_found(tmp_path):
     check(read(tmp_path, numbered))
 
 
+def test_dotted_ids_that_end_in_0_stay_as_they_are(tmp_path):
+    back, front, client = (span_id for span_id, *_ in SPANS)
+    check(read(tmp_path, CSV.replace(front, "1").replace(client, "1.0").replace(back, "1.0.0")))
+
+
+@pytest.mark.parametrize(("name", "word"), [("zipkin", "SERVER"), ("csv", "server")])
+def test_a_kind_that_is_no_known_word_is_counted(tmp_path, name, word):
+    assert read(tmp_path, FILES[name].replace(word, "servant")).repairs == {"unknown_kind": 2}
+    assert read(tmp_path, FILES[name].replace(word, "UNSPECIFIED")).repairs == {}
+
+
 def test_a_stray_quotation_mark_is_named(tmp_path):
     with pytest.raises(InputError, match="stray quotation mark"):
         read(tmp_path, CSV.replace("get", 'get 5" disk'))
