@@ -61,6 +61,8 @@ class DailyTables:
             for key in keys
             if key not in minute_of
         ]
+        if "" in table.keys[1:]:  # The first may be pandas' index.
+            self._intake.assumptions.append("columns with no header are left out.")
         day = re.search(r"\.d(\d\d)\.", file_name)
         minutes = np.array(list(minute_of.values())) + (MINUTES_A_DAY * int(day[1]) if day else 0)
         rows, self._has_counts = 0, True

@@ -167,14 +167,14 @@ class Table:
         self.row_word = "row" if self.is_parquet else "line"
         with table_errors():
             self._cells = self._open_parquet() if self.is_parquet else self._find_header(is_header)
-        self._keys = list(map(key_of, self._cells))
-        self.headers = {key: cell.strip() for key, cell in zip(self._keys, self._cells, strict=True) if key}
+        self.keys = list(map(key_of, self._cells))
+        self.headers = {key: cell.strip() for key, cell in zip(self.keys, self._cells, strict=True) if key}
 
     def blocks(self, keys: Sequence[str], *, allow_surplus: bool = False) -> Iterator[Cells]:
         """The rows that have anything under `keys`, but for any repeats of the header."""
         keys, empty_rows = list(dict.fromkeys(keys)), 0
         for key in keys:
-            if self._keys.count(key) > 1:
+            if self.keys.count(key) > 1:
                 raise InputError(f"has several columns named {self.headers[key]!r}; rename all but one")
         with table_errors():
             for frame in self._parquet_frames(keys) if self.is_parquet else self._csv_frames(keys):
@@ -211,7 +211,7 @@ class Table:
         return []
 
     def _csv_frames(self, keys: list[str]) -> Iterator[pl.DataFrame]:
-        names = [key if key in keys else f"#{at}" for at, key in enumerate(self._keys)]
+        names = [key if key in keys else f"#{at}" for at, key in enumerate(self.keys)]
         line, rest = self._first_line, b""
         ruler = (self.separator * len(names)).encode() + self._line_end  # tells polars how wide the rows are
 
@@ -253,7 +253,7 @@ class Table:
         return self._scan.collect_schema().names()
 
     def _parquet_frames(self, keys: list[str]) -> Iterator[pl.DataFrame]:
-        chosen = self._scan.select(pl.nth(self._keys.index(key)).alias(key) for key in keys)
+        chosen = self._scan.select(pl.nth(self.keys.index(key)).alias(key) for key in keys)
         return iter(chosen.with_row_index(_ROW, 1).collect_batches(chunk_size=BLOCK_ROWS))
 
 

@@ -145,3 +145,5 @@ def test_a_word_among_azures_minutes_is_refused_and_one_beside_them_is_named(tmp
         import_traces(table(tmp_path, COUNTS.replace("541.0", "noon"), "o,a,f,http,1,2,3"))
     result = import_traces(table(tmp_path, f"{COUNTS},Total", "o,a,f,http,1,2,3,6"))
     assert result.mix == {"a_f": 6} and "the column 'Total' is no minute" in str(result)
+    result = import_traces(table(tmp_path, COUNTS.replace("541.0", ""), "o,a,f,http,1,2,3"))
+    assert "columns with no header are left out" in str(result)
