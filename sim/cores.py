@@ -31,6 +31,7 @@ from cython.cimports.tailtwin.sim.runqueue import (
 
 # Only the last few interrupts of a long poll can matter, so its cost need not grow with its length.
 GAPS_RECALLED = cython.declare(cython.int, 32)
+MEAN_ROUNDS = cython.declare(cython.int, 8)  # that pollers with nothing to find go before they pause
 
 
 def run(runner: Runner, burst_ns: int) -> int:
@@ -59,6 +60,11 @@ def give_way(runner: Runner) -> int:
     """`sched_yield`, with others waiting: an eligible thread forfeits its slice, and the core picks again."""
     core = runner.core
     tunables, now_ns = core.tunables, core.clock.now_ns
+    # Pollers' turns only repeat. They pause at a random one, and so go on from any point of the round.
+    if runner.polling and not next_key(core.machine.noise) % (MEAN_ROUNDS * core.members) and _all_poll(core):
+        runner.yielding, runner.remaining_ns, core.must_switch = True, NEVER // 2, False
+        core.paused_virtual_ns = runner.virtual_ns
+        return _set_alarm(core)
     if is_eligible(core, runner) and runner.virtual_deadline_ns > runner.virtual_ns:
         core.virtual_sum_ns += runner.virtual_deadline_ns - runner.virtual_ns
         runner.virtual_ns = runner.virtual_deadline_ns
@@ -69,20 +75,37 @@ def give_way(runner: Runner) -> int:
     return _switch(core)
 
 
-def end_turn(runner: Runner) -> int:
-    """A thread that spins alone on its core notices a change half a turn later, on average."""
-    _charge(runner.core)
+def end_turn(core: Core) -> int:
+    """If its thread is yielding, that notices a change half a turn later, on average."""
+    runner = core.current
+    if not runner.yielding:
+        return 0
+    _charge(core)
+    turn_ns = core.tunables.poll_ns
+    if core.waiting:  # It was no more on the core than they were.
+        turn_ns += core.tunables.context_switch_ns
+        core.virtual_sum_ns -= runner.virtual_ns - core.paused_virtual_ns
+        runner.virtual_ns = core.paused_virtual_ns
     runner.yielding = False
-    runner.remaining_ns = min(runner.remaining_ns, runner.core.tunables.poll_ns // 2)
-    return _set_alarm(runner.core)
+    runner.remaining_ns = min(runner.remaining_ns, turn_ns // 2)
+    return _set_alarm(core)
 
 
 def end_early(runner: Runner) -> int:
     """End a spin as soon as the thread has a core."""
+    if runner.polling:
+        end_turn(runner.core)
     if runner.state == ON_CORE:
         _charge(runner.core)
-    runner.remaining_ns = 0
+    runner.remaining_ns, runner.polling = 0, False
     return _set_alarm(runner.core) if runner.state == ON_CORE else 0
+
+
+def _all_poll(core: Core) -> bool:
+    runner = outermost(core.queue, EARLIER)
+    while runner and runner.polling:
+        runner = neighbour(runner, LATER)
+    return not runner
 
 
 def _charge(core: Core) -> None:
@@ -153,6 +176,8 @@ def _wake(runner: Runner) -> int:
 
 def _admit(core: Core, runner: Runner, interrupt_ns: int) -> bool:
     """Put a runnable thread on a core that has been charged. Returns whether the core had to be told."""
+    if core.current:
+        end_turn(core)
     join(core, runner)
     if not core.current:
         runner.state = ON_CORE
@@ -173,8 +198,6 @@ def _admit(core: Core, runner: Runner, interrupt_ns: int) -> bool:
     if core.current == core.machine.handling:
         core.must_switch |= preempting
         return preempting
-    if core.current.yielding:
-        end_turn(core.current)
     if preempting:
         runner.remaining_ns += interrupt_ns
         _switch(core)
@@ -255,7 +278,7 @@ def _set_alarm(core: Core) -> int:
     if core.sibling:
         remaining_ns = cython.cast(cython.longlong, min(remaining_ns * core.stretch, NEVER))
     alarm_ns = core.burst_end_ns = core.charged_ns + remaining_ns
-    if core.waiting:
+    if core.waiting and not runner.yielding:
         slice_end_ns = core.charged_ns + max(0, runner.virtual_deadline_ns - runner.virtual_ns)
         if slice_end_ns < alarm_ns and tunables.tick_ns:
             # A slice ends only when the kernel looks.

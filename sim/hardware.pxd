@@ -54,8 +54,8 @@ cdef struct Runner:
     Callback on_burst_end  # given the runner, still on its core; it must ask for more or sleep
     Domain* domain
     RunState state
-    bint yielding  # its burst stands for many turns of a spin, alone on its core
-    bint polling  # then: the spin has no end
+    bint yielding  # its burst stands for many turns of a spin: its own, and any waiter's
+    bint polling  # it spins without end, and has nothing to find
     bint shared  # under the fluid scheduler: its alarm is in virtual time
     Alarm alarm[1]
     int64_t debt_ns  # CPU time that it owes, to be paid with its next burst
@@ -98,6 +98,7 @@ cdef struct Core:
     int64_t idle_since_ns
     int64_t halt_poll_ns
     int64_t until_interrupt_ns
+    int64_t paused_virtual_ns  # its thread's, when it began to stand for the waiters' turns too
     int64_t next_balance_ns  # for a core whose threads yield, and so never use up a slice
 
 

@@ -53,7 +53,7 @@ def waiter_to_pull(core: Core) -> Runner:
     start = index = next_bit(domain.crowded, domain.words, core.index)
     while True:
         runner = outermost(domain.cores[index].queue, EARLIER)
-        while runner:
+        while runner and not domain.cores[index].current.yielding:  # Pollers keep their caches warm.
             if runner.state == WAITING and domain.clock.now_ns - runner.last_ran_ns >= tunables.cache_hot_ns:
                 return runner
             runner = neighbour(runner, LATER)

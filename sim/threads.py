@@ -89,16 +89,17 @@ def _spin(thread: Thread) -> int:
         return use_cpu(runner, NEVER // 2)
     if runner.state != ON_CORE:
         return use_cpu(runner, 0)
+    runner.polling = bool(thread.waiting == POLL)
     if runner.core.waiting:
         return give_way(runner)
-    runner.yielding, runner.polling = True, bool(thread.waiting == POLL)
+    runner.yielding = True
     until_ns = NEVER // 2 if runner.polling else thread.wait_began_ns + thread.spin_ns
     return use_cpu(runner, until_ns - thread.turn_began_ns)
 
 
 def _on_turn_end(thread: Thread) -> int:
     runner, now_ns = thread.runner, thread.runner.domain.clock.now_ns
-    runner.yielding = False
+    runner.yielding = runner.polling = False
     if thread.waiting == SPIN_THEN_BLOCK:
         if runner.last_ran_ns >= thread.turn_began_ns and now_ns - runner.last_ran_ns > thread.spin_ns:
             note_overrun(thread.spinner, now_ns - runner.last_ran_ns, now_ns)
@@ -213,7 +214,11 @@ def deliver(target: object) -> int:
             awake_ns = thread.runner.domain.clock.now_ns + thread.runner.domain.machine.tunables.wake_fast_ns
             end_wait(thread.spinner, thread.spun, awake_ns - thread.wait_began_ns <= thread.spin_ns)
         return serve(thread)
-    if thread.activity == SPINNING and thread.runner.domain.fluid:
+    if thread.activity != SPINNING:
+        return 0
+    if thread.runner.domain.fluid:
         thread.activity = BUSY
         return end_spin(thread.runner)
-    return end_turn(thread.runner) if thread.runner.yielding else 0
+    end_turn(thread.runner.core)
+    thread.runner.polling = False
+    return 0

@@ -3,7 +3,7 @@
 import pytest
 from scenarios import answers, arriving, ideal, latencies_us
 
-from tailtwin import simulate
+from tailtwin import Simulation, simulate
 
 NOP = {"f": []}
 CALLER = {"f": [{"call": "g"}], "g": []}
@@ -173,6 +173,18 @@ def test_a_short_search_leaves_a_thread_waiting_while_a_core_idles():
         return simulate(scenario, {"duration": "100ms"}).latency_us.mean
 
     assert mean_us(0) == mean_us(8) < 0.95 * mean_us(1)
+
+
+def test_pollers_that_share_a_core_take_half_a_round_to_notice_and_idle_in_few_events():
+    runtime = {"cores": 2, "pin": True, "waiting": "poll", "workers": 5, "gateway": "embedded"}
+    platform = SLICED | {"poll": "10us", "worker": "1ns"}
+    simulation = Simulation(
+        ideal(NOP, load={"rate": 10}, duration="100s", platform=platform, runtime=runtime)
+    )
+    result = simulation.run()
+    # The I/O thread, alone on its core, takes half a turn to notice the request and again its end.
+    assert result.latency_us.mean == pytest.approx(5 * 10 / 2 + 2 * 10 / 2, rel=0.05)
+    assert simulation.env.kernel.events < 100 * result.requests.offered
 
 
 def test_a_poller_burns_its_core():
