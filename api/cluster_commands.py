@@ -6,12 +6,7 @@ import click
 
 import tailtwin
 from tailtwin.engine_commands import serve_and_announce, serving_options
-from tailtwin.options import (
-    control_option,
-    host_option,
-    json_option,
-    set_option,
-)
+from tailtwin.options import control_option, host_option, json_option, set_option
 from tailtwin.terminal import show
 
 secret_option = click.option(

@@ -6,10 +6,7 @@ from typing import Any
 import click
 
 import tailtwin
-from tailtwin.options import (
-    json_option,
-    set_option,
-)
+from tailtwin.options import json_option, set_option
 from tailtwin.terminal import FELL_SHORT, show, working
 
 

@@ -23,7 +23,7 @@ EXIT_OF_VERDICT = {"pass": 0, "fail": FELL_SHORT, "inconclusive": INCONCLUSIVE}
 
 @click.command()
 @click.option("-o", "--output", metavar="FILE", help="The platform to write, for platform.file.")
-@click.option("--effort", default=1.0, show_default=True, help="About how many minutes to take.")
+@click.option("--effort", default=1.0, show_default=True, help="1 takes about two minutes.")
 @json_option
 def calibrate(output: str | None, effort: float, as_json: bool) -> None:
     """Measure this host's costs. Run nothing else meanwhile."""

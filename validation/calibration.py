@@ -51,7 +51,7 @@ def calibrate(
     extras: Collection[str] = EXTRAS,
     progress: Callable[[float], object] | None = None,
 ) -> Calibration:
-    """Measure this host, in about `effort` minutes, and write the platform to `output`.
+    """Measure this host, in about two minutes times `effort`, and write the platform to `output`.
 
     `extras` are those of "log", "go" and "node" to measure too. A language that is not installed is left out.
     """
