@@ -9,7 +9,6 @@ from tailtwin.policies.records cimport Pool
 cdef class Concurrency(Policy):
     cdef int ask_pool_size(self, int pool, int64_t now_ns) except -1 nogil
     cdef int _count_in_python(self, Hook hook, int pool, int64_t now_ns) except -1 nogil
-    cdef Pool* _pool(self, int pool) noexcept nogil
 
     # For compiled policies to override.
     cdef int _limit(self, int pool, int64_t now_ns) noexcept nogil
@@ -19,3 +18,6 @@ cdef class Concurrency(Policy):
         if cython.unlikely(self.overridden & bit(LIMIT)):
             return self._count_in_python(LIMIT, pool, now_ns)
         return self._limit(pool, now_ns)
+
+    cdef inline Pool* _pool(self, int pool) noexcept nogil:
+        return self.view.pool_records + pool

@@ -7,7 +7,7 @@ from numbers import Real
 import cython
 from cython.cimports.tailtwin.policies.hooks import LIMIT, POOL_SIZE, Hook, bit
 from cython.cimports.tailtwin.policies.policy import Policy
-from cython.cimports.tailtwin.policies.records import NO_LIMIT, Pool
+from cython.cimports.tailtwin.policies.records import NO_LIMIT
 from cython.cimports.tailtwin.policies.views import PoolView
 
 
@@ -39,9 +39,6 @@ class Concurrency(Policy):
                 return int(min(cython.cast(object, answer), NO_LIMIT))
             self.refuse(hook, answer, "a number that is 0 or more")
         return self._limit(pool, now_ns) if hook == LIMIT else self._pool_size(pool, now_ns)
-
-    def _pool(self, pool: int) -> Pool:
-        return self.view.pool_records + pool
 
     def _limit(self, pool: int, now_ns: int) -> int:
         return NO_LIMIT

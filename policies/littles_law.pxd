@@ -16,4 +16,4 @@ cdef class LittlesLaw(Concurrency):
     cdef int _prepare(self) except -1
     cdef void _hear(self, Hook hook, CallRecord* call, int64_t now_ns) noexcept nogil
     cdef int _hint(self, int pool, bint with_queueing) noexcept nogil
-    cdef void _add(self, Mean* average, double sample) noexcept nogil
+    cdef inline void _add(self, Mean* average, double sample) noexcept nogil

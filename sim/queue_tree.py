@@ -37,22 +37,6 @@ def unlink(core: Core, runner: Runner) -> None:
         above = above.parent
 
 
-def outermost(runner: Runner, side: int) -> Runner:
-    """The earliest or the latest of a thread and those beneath it."""
-    while runner.children[side]:
-        runner = runner.children[side]
-    return runner
-
-
-def neighbour(runner: Runner, side: int) -> Runner:
-    """The one just before or after it, or NULL."""
-    if runner.children[side]:
-        return outermost(runner.children[side], 1 - side)
-    while runner.parent and runner.parent.children[side] == runner:
-        runner = runner.parent
-    return runner.parent
-
-
 def _lift(core: Core, runner: Runner) -> None:
     """Rotate a thread into its parent's place."""
     parent = runner.parent
