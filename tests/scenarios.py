@@ -1,5 +1,6 @@
 """Small scenarios for tests, and ways to look at a run."""
 
+import os
 from pathlib import Path
 
 from tailtwin import Simulation
@@ -7,6 +8,8 @@ from tailtwin.model.tables import merged
 
 ROOT = Path(__file__).parent.parent
 US = 1000
+
+UNSANITIZED = os.environ | {"LD_PRELOAD": ""}  # for curl and Chromium, which hang under `make sanitize`
 
 
 def ideal(functions, **tables):

@@ -6,7 +6,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from scenarios import ROOT, ideal
+from scenarios import ROOT, UNSANITIZED, ideal
 
 import tailtwin
 
@@ -43,7 +43,7 @@ def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
     with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"], env=UNSANITIZED)
 
 
 @contextmanager

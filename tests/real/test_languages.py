@@ -11,7 +11,7 @@ import pytest
 from live import eventually, post
 from outside import need
 from polyglot import LANGUAGES, SOURCES, handler_in, polyglot
-from scenarios import arriving
+from scenarios import UNSANITIZED, arriving
 
 import tailtwin
 from tailtwin.model.certificate import application_digest
@@ -105,7 +105,7 @@ def test_one_request_from_curl_passes_through_every_language(runtime):
     with tailtwin.serve(polyglot(*LANGUAGES, runtime=runtime)) as server:
         order = "call c call go call node both c echo !"
         command = ["curl", "-sS", "--noproxy", "*", "-d", order, f"{server.url}/function/python"]
-        assert subprocess.check_output(command, timeout=60) == b"python c go !!"
+        assert subprocess.check_output(command, timeout=60, env=UNSANITIZED) == b"python c go !!"
         assert server.status().calls.internal == 5
 
 
