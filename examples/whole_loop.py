@@ -30,7 +30,7 @@ def choose():
 
 def validate(winner, certificate):
     print(
-        f"\n2. Measure this host, and check {winner} on the live engine. This takes a minute and a half.\n",
+        f"\n2. Measure this host, and check {winner} on the live engine. This takes two minutes.\n",
         flush=True,
     )
     print(tailtwin.validate(SHOP, set={"policies.ordering": winner}, certificate=certificate))
