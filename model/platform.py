@@ -161,7 +161,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "send": "100ns",
             "receive": "100ns",
             "per_kb": "100ns",
-            "per_kb_beyond": "100ns",
+            "per_kb_beyond": "60ns",
             "doorbell": "750ns",
         },
         "tcp": {"send": "6.5us", "receive": "6.5us", "per_kb": "250ns"},

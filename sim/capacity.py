@@ -118,6 +118,7 @@ def _closed_loop_rps(deployment: Deployment, clients: int, asynchronous: bool) -
         "seed": 0,
         "warmup": "0s",
         "duration": f"{PILOT_NS}ns",
+        # With any think time at all, a local generator pays for its timers, as it does under an open load.
         "load": {"arrivals": "closed", "clients": clients, "think": "1ns", "mix": deployment.mix},
         "load.generator": deployment.scenario.load.generator,
         "policies": neutral | {"balancer": "least-loaded"},
