@@ -69,9 +69,8 @@ class Reader:
         self._numbers = count((me.incarnation % 2**22) << 40)
         self._tickets: dict[int, _Ticket] = {}
         self._behind: list[_Ticket] = []  # their positions are ahead of the index
-        self._watching: dict[
-            str, dict[Tag | None, dict[int, _Ticket]]
-        ] = {}  # by book and tag: they wait for a record
+        # Those that wait for a record, by book and tag.
+        self._watching: dict[str, dict[Tag | None, dict[int, _Ticket]]] = {}
         self._turn = 0
 
     def read(self, read: Read, reply: Reply, asker: tuple[str, int] | None = None) -> None:

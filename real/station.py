@@ -207,7 +207,7 @@ class Station:
         own = scenario.groups.get(name)
         is_told = "cores" in scenario.runtime or (own and (own.cores or "cores" in own.runtime))
         cores = min(groups[name].runtime.cores, len(cpus)) if is_told else len(cpus)
-        deployment = deploy(scenario, {f'groups."{name}".cores' if own else "runtime.cores": cores})
+        deployment = deploy(scenario, {deployment.key_of(groups[name], "runtime.cores"): cores})
         check_policies(deployment)
         deployment.check_can_stand_apart()
         blueprint = Blueprint(

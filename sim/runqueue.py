@@ -13,7 +13,11 @@ from cython.cimports.tailtwin.sim.queue_tree import EARLIER, LATER, link, unlink
 
 
 def is_eligible(core: Core, runner: Runner) -> bool:
-    return runner.virtual_ns * core.members <= core.virtual_sum_ns
+    return _is_within_mean(core, runner.virtual_ns)
+
+
+def _is_within_mean(core: Core, virtual_ns: int) -> bool:
+    return virtual_ns * core.members <= core.virtual_sum_ns
 
 
 def join(core: Core, runner: Runner) -> None:
@@ -84,7 +88,7 @@ def _first_eligible(core: Core) -> Runner:
     runner = core.queue
     while True:
         earlier = runner.children[EARLIER]
-        if earlier and earlier.least_virtual_ns * core.members <= core.virtual_sum_ns:
+        if earlier and _is_within_mean(core, earlier.least_virtual_ns):
             runner = earlier
         elif is_eligible(core, runner):
             return runner

@@ -63,10 +63,10 @@ def calibrate(
         raise unknown("extra", extra, EXTRAS)
     if output is not None:
         check_writable(output)
-    rounds = max(1, round(ROUNDS * effort))
-    probes, empties, others = HostProbes(cpus, min(1, ROUNDS * effort)), Empties(min(1, ROUNDS * effort)), []
+    rounds, share_of_round = max(1, round(ROUNDS * effort)), min(1, ROUNDS * effort)
+    probes, empties, others = HostProbes(cpus, share_of_round), Empties(share_of_round), []
     with TemporaryDirectory(prefix="tailtwin-") as folder:
-        more = Extras(extras, min(1, ROUNDS * effort), Path(folder))
+        more = Extras(extras, share_of_round, Path(folder))
         for done in range(rounds):
             others.append(others_busy_cores())
             probes.run_round()
@@ -76,8 +76,7 @@ def calibrate(
                 more.run_round()
             if progress:
                 progress((done + 1) / rounds)
-    platform = probes.platform()
-    platform = empties.with_own_costs(platform)
+    platform = empties.with_own_costs(probes.platform())
     platform |= more.costs(platform)
     resolve_platform(platform)
 
